@@ -1,0 +1,1 @@
+"""Signal processing that every other part builds on."""

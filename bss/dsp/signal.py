@@ -1,0 +1,24 @@
+"""What the maths needs of a recording, whether it is in memory or on disk."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import numpy as np
+
+Progress = Callable[[float], None]
+"""Called now and then with the share of the work that is done, from 0 to 1."""
+
+
+class Signal(Protocol):
+    """Audio shaped (samples, channels) that is read a stretch at a time. An array is one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, samples: slice, /) -> np.ndarray: ...
+
+
+def blocks(signal: Signal, size: int = 1 << 18) -> Iterator[np.ndarray]:
+    """Yield the whole signal in order, at most `size` samples at a time."""
+    for start in range(0, signal.shape[0], size):
+        yield signal[start : start + size]

@@ -1,0 +1,44 @@
+"""Spreading independent work over the cores.
+
+Plain threads around kernels that release the GIL are safe to use from several threads and
+after a fork, which none of numba's built-in threading layers is everywhere.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_limit = ContextVar("threads", default=CORES)
+
+
+@contextmanager
+def limit_threads(count: int) -> Iterator[None]:
+    """Use at most `count` threads for work that the calling thread starts in this block."""
+    token = _limit.set(count)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool per process id, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(CORES, "bss", initializer=_limit.set, initargs=(1,))
+
+
+def spread(work: Callable[..., object], count: int, *arguments: object) -> None:
+    """Call `work(start, stop, *arguments)` on ranges that cover 0 to `count`, one per thread."""
+    parts = max(1, min(_limit.get(), count))
+    edges = [count * part // parts for part in range(parts + 1)]
+    pool = _pool(os.getpid())
+    others = [pool.submit(work, *edges[i : i + 2], *arguments) for i in range(1, parts)]
+    with limit_threads(1):
+        work(*edges[:2], *arguments)
+    for other in others:
+        other.result()

@@ -1,0 +1,1 @@
+"""Latent-variable models: arrays in, dataclasses out."""

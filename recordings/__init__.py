@@ -1,0 +1,1 @@
+"""Synthetic voices for `bss demo` and the tests."""

@@ -1,0 +1,225 @@
+"""Reading audio files of any format and length."""
+
+import logging
+import os
+import re
+import stat
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import soundfile as sf
+
+from bss.errors import BssError
+from bss.io.formats import MAX_CHANNELS, MAX_RATE, PYAV_SUFFIXES
+from bss.io.outputs import explained
+
+SPOOL_IN_MEMORY = 1 << 24  # bytes of decoded audio that are not worth a file
+UNKNOWN_LENGTHS = (0, 2**63 - 1)  # what libsndfile makes of a header that was never finished
+
+# Encodings in which any sample can be found exactly, and the bits that each sample takes.
+_DIRECT = {"PCM_S8": 8, "PCM_U8": 8, "PCM_16": 16, "PCM_24": 24, "PCM_32": 32}
+_DIRECT |= {"FLOAT": 32, "DOUBLE": 64, "ULAW": 8, "ALAW": 8}
+_BITS = _DIRECT | {"IMA_ADPCM": 4, "MS_ADPCM": 4, "G721_32": 4, "GSM610": 1.625}
+
+
+@dataclass(frozen=True)
+class AudioFile:
+    """An open recording: a Signal of float32 (samples, channels), safe to read from any thread."""
+
+    path: Path
+    rate: int
+    shape: tuple[int, int]
+    notes: tuple[str, ...]  # sentences on anything amiss with the file
+    _read: Callable[[int, int], np.ndarray]
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __getitem__(self, samples: slice, /) -> np.ndarray:
+        start, stop, _ = samples.indices(self.shape[0])
+        if stop <= start:
+            return np.empty((0, self.shape[1]), np.float32)
+        with self._lock:
+            return self._read(start, stop - start)
+
+
+def read_audio(path: Path) -> tuple[np.ndarray, int]:
+    """Return a whole file as float32 (samples, channels) and its rate. Its notes are logged."""
+    with open_audio(path) as audio:
+        for note in audio.notes:
+            logging.getLogger("bss").warning(note)
+        return audio[:], audio.rate
+
+
+@contextmanager
+def open_audio(path: Path, scratch: Path | None = None) -> Iterator[AudioFile]:
+    """Open a recording to be read a stretch at a time, in bounded memory.
+
+    Formats that cannot be read from an exact sample are decoded first, into a nameless file in the
+    folder `scratch`. Give one for long recordings: the system's temporary folder may be memory.
+    """
+    size = check_readable(path)
+    with ExitStack() as stack:
+        file = None if path.suffix.lower() in PYAV_SUFFIXES else stack.enter_context(_open(path))
+        if file is None or file.frames in UNKNOWN_LENGTHS or file.subtype.startswith("MPEG"):
+            audio = _through_pyav(path, scratch, stack)
+        else:
+            audio = _through_soundfile(path, file, size, scratch, stack)
+        if not audio.shape[0]:
+            raise BssError(f"{path} holds no samples; record or export it again.")
+        yield audio
+
+
+def native_name(path: Path) -> str | bytes:
+    """Return a path as libsndfile needs it: bytes where a name may not be text, and never `-`."""
+    return str(path.absolute()) if os.name == "nt" else os.fsencode(path.absolute())
+
+
+def check_readable(path: Path) -> int:
+    """Refuse what is not a file that can be opened, naming the cause. Return its size."""
+    try:
+        status = path.stat()
+        if stat.S_ISDIR(status.st_mode):
+            raise BssError(f"{path} is a folder; name a file in it.")
+        if not stat.S_ISREG(status.st_mode):
+            raise BssError(f"{path} is a pipe or device; save its audio to a file first.")
+        path.open("rb").close()
+    except (FileNotFoundError, NotADirectoryError):
+        raise BssError(f"{path} does not exist; check the name and the folder.") from None
+    except PermissionError:
+        raise BssError(f"You have no permission to read {path}; change that or copy it.") from None
+    except OSError as error:
+        raise BssError(f"Cannot open {path} ({error.strerror}); check the name.") from None
+    return status.st_size
+
+
+def _not_audio(path: Path) -> BssError:
+    kind = path.suffix[1:].upper() or "audio"
+    cause = "is not" if path.stat().st_size else "is empty, so not"
+    return BssError(
+        f"{path} {cause} readable as {kind}; check its suffix or convert it with ffmpeg."
+    )
+
+
+def _damaged(path: Path) -> BssError:
+    return BssError(f"{path} is damaged or cut short; copy it again or convert it with ffmpeg.")
+
+
+def _check_limits(path: Path, rate: int, channels: int) -> None:
+    if channels > MAX_CHANNELS:
+        raise BssError(
+            f"{path} has {channels} channels and the limit is {MAX_CHANNELS}; export fewer."
+        )
+    if rate > MAX_RATE:
+        raise BssError(
+            f"{path} is sampled at {rate / 1000:g} kHz and the limit is {MAX_RATE // 1000} kHz; "
+            "resample it."
+        )
+
+
+def _cut_short(path: Path, seconds: float) -> str:
+    return f"{path} ends sooner than it announces; the {seconds:.1f} s that it holds were used."
+
+
+def _open(path: Path) -> sf.SoundFile:
+    try:
+        return sf.SoundFile(native_name(path))
+    except (sf.LibsndfileError, TypeError):  # TypeError: a .raw file, which has no header
+        raise _not_audio(path) from None
+
+
+def _through_soundfile(
+    path: Path, file: sf.SoundFile, size: int, scratch: Path | None, stack: ExitStack
+) -> AudioFile:
+    _check_limits(path, file.samplerate, file.channels)
+    if file.format in ("WAV", "WAVEX", "RF64") and file.subtype in _BITS:
+        outside = size - file.frames * file.channels * _BITS[file.subtype] / 8
+        if outside > max(1e6, size / 10):
+            raise BssError(
+                f"The header of {path} announces only its first "
+                f"{file.frames / file.samplerate:.1f} s; repair it with "
+                "`ffmpeg -ignore_length 1 -i IN -c copy -rf64 auto OUT.wav`."
+            )
+    # Sizes from 2 GB less a little are also what a writer puts in when it does not know.
+    announced = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info)
+    cut = announced and int(announced[2]) < int(announced[1]) < 0x7F000000
+    notes = (_cut_short(path, file.frames / file.samplerate),) if cut else ()
+
+    def read(start: int | None, count: int) -> np.ndarray:
+        try:
+            if start is not None and start != file.tell():
+                file.seek(start)
+            block = file.read(count, "float32", always_2d=True)
+        except sf.LibsndfileError:
+            raise _damaged(path) from None
+        if start is not None and len(block) < count:
+            raise _damaged(path)
+        return block
+
+    def decode() -> Iterator[np.ndarray]:
+        while len(block := read(None, 1 << 16)):
+            yield block
+
+    if file.subtype not in _DIRECT:
+        shape, spooled = _spool(path, decode(), scratch, stack)
+        return AudioFile(path, file.samplerate, shape, notes, spooled)
+    read(file.frames - 1, 1)  # a FLAC that was cut short is refused now, not after the work
+    return AudioFile(path, file.samplerate, (file.frames, file.channels), notes, read)
+
+
+def _through_pyav(path: Path, scratch: Path | None, stack: ExitStack) -> AudioFile:
+    import av
+
+    try:
+        # An absolute path, since FFmpeg takes the start of `take:1.mp3` for a protocol.
+        container = av.open(str(path.absolute()), metadata_errors="replace")
+    except av.FFmpegError:
+        raise _not_audio(path) from None
+    with container:
+        tracks = container.streams.audio
+        if not tracks:
+            raise BssError(f"{path} has no sound track; export it again with its sound.")
+        track, rates = tracks[0], set()
+
+        def decode() -> Iterator[np.ndarray]:
+            packer = av.AudioResampler(format="flt")
+            for frame in container.decode(track):
+                channels = frame.layout.nb_channels
+                _check_limits(path, frame.sample_rate, channels)
+                rates.add(frame.sample_rate)
+                for packed in packer.resample(frame):
+                    yield packed.to_ndarray().reshape(-1, channels)
+
+        try:
+            shape, spooled = _spool(path, decode(), scratch, stack)
+        except av.FFmpegError:
+            raise _damaged(path) from None
+        rate, notes = max(rates, default=1), []
+        if len(tracks) > 1:
+            notes.append(f"{path} has {len(tracks)} sound tracks; the first was used.")
+        return AudioFile(path, rate, shape, tuple(notes), spooled)
+
+
+def _spool(
+    path: Path, decoded: Iterator[np.ndarray], scratch: Path | None, stack: ExitStack
+) -> tuple[tuple[int, int], Callable[[int, int], np.ndarray]]:
+    """Store decoded blocks; return their shape together, and a function that reads them back."""
+    store = stack.enter_context(
+        tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY, dir=scratch)  # noqa: SIM115
+    )
+    samples = channels = 0
+    for block in decoded:
+        with explained(Path(scratch or tempfile.gettempdir(), f"a decoded copy of {path.name}")):
+            store.write(block.data)
+        samples, channels = samples + len(block), block.shape[1]
+
+    def read(start: int, count: int) -> np.ndarray:
+        block = np.empty((count, channels), np.float32)
+        store.seek(start * channels * block.itemsize)
+        store.readinto(block.data)
+        return block
+
+    return (samples, channels), read

@@ -28,6 +28,14 @@ def explained(path: Path) -> Iterator[None]:
         raise BssError(f"Cannot write {path} ({cause}); fix that or write elsewhere.") from error
 
 
+def remove_leftovers(folder: Path) -> None:
+    """Remove the temporary files of a killed process, and the folder if that was all it held."""
+    with suppress(OSError):
+        for path in folder.glob(".bss-*.part"):
+            path.unlink()
+        folder.rmdir()
+
+
 class Stage:
     """Outputs that are being written under temporary names. Made by `staged`."""
 
@@ -35,7 +43,8 @@ class Stage:
         self._force = force
         self._inputs = list(inputs)
         self._token = os.urandom(4).hex()
-        self._finals: dict[Path, Path] = {}
+        self.written: dict[Path, Path] = {}  # final name to temporary, in the order of renaming
+        self._prefixes: set[Path] = set()
         self._temporaries: list[Path] = []
         self._obsolete: list[Path] = []
         self._new_folders: list[Path] = []
@@ -46,7 +55,7 @@ class Stage:
         with explained(final):
             for folder in reversed(final.parents):
                 if not folder.exists():
-                    folder.mkdir(exist_ok=True)
+                    folder.mkdir(parents=True, exist_ok=True)
                     self._new_folders.append(folder)
                 elif not folder.is_dir():
                     raise BssError(f"Cannot write into {folder}: it is a file, so name a folder.")
@@ -62,6 +71,7 @@ class Stage:
         """Make an empty hidden file beside an output. It is removed unless given to `keep`."""
         name = f"{_prefix(final)}{self._token}-{len(self._temporaries)}.part"
         self._temporaries.append(final.parent / name)
+        self._prefixes.add(final.parent / _prefix(final))
         with explained(final):
             self._temporaries[-1].touch(exist_ok=False)
         return self._temporaries[-1]
@@ -69,9 +79,9 @@ class Stage:
     def keep(self, temporary: Path, final: Path) -> None:
         """Have a scratch file become `final` once all outputs are complete."""
         self.claim(final)
-        if any(_place(final) == _place(other) for other in self._finals):
+        if any(_place(final) == _place(other) for other in self.written):
             raise BssError(f"Two outputs are both named {final}; give each its own name.")
-        self._finals[final] = temporary
+        self.written[final] = temporary
 
     def path(self, final: Path) -> Path:
         """Return the temporary name under which to write `final`. It ends in `.part`."""
@@ -93,35 +103,33 @@ class Stage:
             if final.exists() and not final.is_file():
                 kind = "a folder" if final.is_dir() else "a device or pipe"
                 raise BssError(f"Cannot write {final}: it is {kind}, so choose another name.")
-            if final.exists() and any(
-                os.path.exists(p) and final.samefile(p) for p in self._inputs
-            ):  # noqa: PTH110
+            if any(_same_file(final, path) for path in self._inputs):
                 raise BssError(f"{final} is an input and is never replaced; write elsewhere.")
         if not self._force:
             raise BssError(f"{final} exists; add --force to replace it, or write elsewhere.")
 
     def _publish(self) -> None:
         """Safe to call again after an interruption."""
-        for final, temporary in self._finals.items():
+        for final, temporary in self.written.items():
             with explained(final):
                 if temporary.exists():
                     temporary.replace(final)
         for path in self._obsolete:
             with explained(path):
                 # On some file systems Source-1.wav is the source-1.wav that was just written.
-                if not any(path.exists() and path.samefile(final) for final in self._finals):
+                if not any(_same_file(path, final) for final in self.written):
                     path.unlink(missing_ok=True)
 
     def _finish(self) -> None:
-        for final in self._finals:
+        for final in self.written:
             self._check(final)  # another program may have written it during the work
         try:
             self._publish()
         except KeyboardInterrupt:
             self._publish()  # stopping halfway would leave new results among old ones
             raise
-        for final in self._finals:  # what a killed run left
-            self._temporaries.extend(final.parent.glob(f"{_prefix(final)}*.part"))
+        for prefix in self._prefixes:  # what a killed run left
+            self._temporaries.extend(prefix.parent.glob(f"{prefix.name}*.part"))
 
     def _tidy(self) -> None:
         for temporary in self._temporaries:
@@ -135,6 +143,13 @@ class Stage:
 def _prefix(final: Path) -> str:
     """Marks the temporary files of one output, and is short however long its name is."""
     return f".bss-{zlib.crc32(os.fsencode(final.name)):08x}-"
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
 
 
 def _place(path: Path) -> Path:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile as sf
@@ -12,7 +13,7 @@ from bss.dsp.signal import Signal, blocks
 from bss.errors import BssError
 from bss.io.formats import Format, output_format
 from bss.io.outputs import Stage
-from bss.io.reader import native_name
+from bss.io.reader import native_name, open_audio
 
 WAV_BYTES = 2**32 - 2**16  # what a plain WAV can hold, with room for its header
 HEADROOM = 10 ** (-0.1 / 20)  # the peak after a change of gain
@@ -27,27 +28,76 @@ def write_audio(
     Without `format`, each name's suffix decides: float WAV or 24-bit FLAC.
     """
     formats = {path: output_format(path, format, audio.shape[1]) for path, audio in files.items()}
-    peaks = [peak(block) for audio in files.values() for block in blocks(audio)]
-    gain = common_gain(peaks, min(chosen.bits for chosen in formats.values()))
+    peaks = [_peak(block) for audio in files.values() for block in blocks(audio)]
+    gain = _common_gain(peaks, min(chosen.bits for chosen in formats.values()))
     for path, audio in files.items():
-        write_scaled(stage, path, audio, rate, formats[path], gain)
+        _write_scaled(stage, path, audio, rate, formats[path], gain)
     return gain
 
 
-def write_scaled(
+class ColumnWriter:
+    """Takes (samples, columns) blocks in order and, at the end, gives chosen columns a file each.
+
+    Columns go to disk as float WAV, which usually is the output itself. They are written a second
+    time only for a gain or another format.
+    """
+
+    def __init__(self, stage: Stage, beside: Path, samples: int, rate: int) -> None:
+        self._stage, self._beside, self._samples, self._rate = stage, beside, samples, rate
+        self._open = ExitStack()
+        self._files: dict[Path, sf.SoundFile] = {}
+        self._peaks: list[list[float]] = []
+
+    def __enter__(self) -> "ColumnWriter":
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._open.__exit__(*error)
+
+    def write(self, block: np.ndarray) -> None:
+        while len(self._files) < block.shape[1]:
+            path = self._stage.scratch(self._beside)
+            file = _sound_file(
+                path, self._beside.parent, (self._samples, 1), self._rate, Format.WAV
+            )
+            self._files[path] = self._open.enter_context(file)
+            self._peaks.append([])
+        for column, file, peaks in zip(block.T, self._files.values(), self._peaks, strict=True):
+            for part in blocks(column):
+                samples = np.ascontiguousarray(part)
+                peaks.append(_peak(samples))
+                file.write(samples)
+
+    def finish(self, columns: Mapping[Path, int], format: Format) -> float:
+        """Stage each output from its column, with one gain for all, and return that gain."""
+        self._open.close()
+        peaks = [peak for column in columns.values() for peak in self._peaks[column]]
+        gain = _common_gain(peaks, format.bits)
+        for final, column in columns.items():
+            path = list(self._files)[column]
+            if gain == 1 and format is Format.WAV:
+                self._stage.keep(path, final)
+                continue
+            with open_audio(path) as audio:
+                _write_scaled(self._stage, final, audio, self._rate, format, gain)
+            path.unlink()
+        return gain
+
+
+def _write_scaled(
     stage: Stage, final: Path, audio: Signal, rate: int, format: Format, gain: float
 ) -> None:
     """Write one signal, multiplied by a gain that keeps it within full scale."""
-    with sound_writer(stage.path(final), final, audio.shape, rate, format) as file:
+    with _sound_file(stage.path(final), final, audio.shape, rate, format) as file:
         for block in blocks(audio):
             file.write(_encode(block, gain, format.bits))
 
 
-def peak(block: np.ndarray) -> float:
+def _peak(block: np.ndarray) -> float:
     return float(np.maximum(block.max(initial=0), -block.min(initial=0)))
 
 
-def common_gain(peaks: Iterable[float], bits: int) -> float:
+def _common_gain(peaks: Iterable[float], bits: int) -> float:
     """Return 1, unless the loudest peak would clip or be too few steps of an integer format."""
     loudest = float(np.max([0.0, *peaks]))
     if not math.isfinite(loudest):
@@ -76,7 +126,7 @@ def _encode(block: np.ndarray, gain: float, bits: int) -> np.ndarray:
 
 
 @contextmanager
-def sound_writer(
+def _sound_file(
     temporary: Path, final: Path, shape: tuple[int, ...], rate: int, format: Format
 ) -> Iterator[sf.SoundFile]:
     """Open a file for audio of a known (samples, channels); errors are told of `final`."""
@@ -87,7 +137,7 @@ def sound_writer(
     subtype = "FLOAT" if format.bits == 32 else f"PCM_{format.bits}"
     name = native_name(temporary)
     full = BssError(
-        f"Cannot write all of {final}: the disk is full; free space or write elsewhere."
+        f"Cannot finish writing {final}: the disk is full; free space or write elsewhere."
     )
     try:
         with sf.SoundFile(name, "w", rate, channels, subtype, format=container) as file:

@@ -56,7 +56,7 @@ def _cell(value: object) -> str:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """Yield a function to call with the share done, from 0 to 1; it shows that and the time left."""
+    """Yield a function that shows the share done, from 0 to 1, and the time left."""
     if not sys.stderr.isatty():
         yield _progress_lines(label)
         return

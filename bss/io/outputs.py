@@ -51,7 +51,6 @@ class Stage:
 
     def claim(self, final: Path) -> None:
         """Refuse an output that may not or cannot be written, and make its folder."""
-        self._check(final)
         with explained(final):
             for folder in reversed(final.parents):
                 if not folder.exists():
@@ -59,6 +58,7 @@ class Stage:
                     self._new_folders.append(folder)
                 elif not folder.is_dir():
                     raise BssError(f"Cannot write into {folder}: it is a file, so name a folder.")
+            self._check(final)
             self.scratch(final).unlink()
 
     def supersede(self, older: Iterable[Path]) -> None:
@@ -98,7 +98,7 @@ class Stage:
 
     def _check(self, final: Path) -> None:
         with explained(final):
-            if not os.path.lexists(final):
+            if not final.exists() and not final.is_symlink():
                 return
             if final.exists() and not final.is_file():
                 kind = "a folder" if final.is_dir() else "a device or pipe"

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile as sf
@@ -64,7 +65,7 @@ def open_audio(path: Path, scratch: Path | None = None) -> Iterator[AudioFile]:
     size = check_readable(path)
     with ExitStack() as stack:
         file = None if path.suffix.lower() in PYAV_SUFFIXES else stack.enter_context(_open(path))
-        if file is None or file.frames in UNKNOWN_LENGTHS or file.subtype.startswith("MPEG"):
+        if file is None or _needs_pyav(file):
             audio = _through_pyav(path, scratch, stack)
         else:
             audio = _through_soundfile(path, file, size, scratch, stack)
@@ -96,11 +97,17 @@ def check_readable(path: Path) -> int:
     return status.st_size
 
 
+def _needs_pyav(file: sf.SoundFile) -> bool:
+    """libsndfile stops early where it must guess the length; FFmpeg misreads big-endian WAV."""
+    guessed = file.frames in UNKNOWN_LENGTHS or file.subtype.startswith("MPEG")
+    return guessed and file.endian != "BIG"
+
+
 def _not_audio(path: Path) -> BssError:
     kind = path.suffix[1:].upper() or "audio"
     cause = "is not" if path.stat().st_size else "is empty, so not"
     return BssError(
-        f"{path} {cause} readable as {kind}; check its suffix or convert it with ffmpeg."
+        f"{path} {cause} readable as {kind}; check its suffix, copy it again or convert it."
     )
 
 
@@ -121,7 +128,7 @@ def _check_limits(path: Path, rate: int, channels: int) -> None:
 
 
 def _cut_short(path: Path, seconds: float) -> str:
-    return f"{path} ends sooner than it announces; the {seconds:.1f} s that it holds were used."
+    return f"{path} seems to be cut short; the {seconds:.1f} s that it holds were used."
 
 
 def _open(path: Path) -> sf.SoundFile:
@@ -146,7 +153,8 @@ def _through_soundfile(
     # Sizes from 2 GB less a little are also what a writer puts in when it does not know.
     announced = re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", file.extra_info)
     cut = announced and int(announced[2]) < int(announced[1]) < 0x7F000000
-    notes = (_cut_short(path, file.frames / file.samplerate),) if cut else ()
+    unended = "lacks an end-of-stream" in file.extra_info
+    notes = (_cut_short(path, file.frames / file.samplerate),) if cut or unended else ()
 
     def read(start: int | None, count: int) -> np.ndarray:
         try:
@@ -166,7 +174,8 @@ def _through_soundfile(
     if file.subtype not in _DIRECT:
         shape, spooled = _spool(path, decode(), scratch, stack)
         return AudioFile(path, file.samplerate, shape, notes, spooled)
-    read(file.frames - 1, 1)  # a FLAC that was cut short is refused now, not after the work
+    if file.frames:  # a FLAC that was cut short is refused now, not after the work
+        read(file.frames - 1, 1)
     return AudioFile(path, file.samplerate, (file.frames, file.channels), notes, read)
 
 
@@ -198,9 +207,18 @@ def _through_pyav(path: Path, scratch: Path | None, stack: ExitStack) -> AudioFi
         except av.FFmpegError:
             raise _damaged(path) from None
         rate, notes = max(rates, default=1), []
+        if shape[0] / rate < _announced_seconds(track) - 0.5:
+            notes.append(_cut_short(path, shape[0] / rate))
         if len(tracks) > 1:
             notes.append(f"{path} has {len(tracks)} sound tracks; the first was used.")
         return AudioFile(path, rate, shape, tuple(notes), spooled)
+
+
+def _announced_seconds(track: Any) -> float:
+    if track.duration:
+        return float(track.duration * track.time_base)
+    alone = len(track.container.streams) == 1
+    return (track.container.duration or 0) / 1e6 if alone else 0
 
 
 def _spool(

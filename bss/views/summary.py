@@ -1,0 +1,60 @@
+"""What a separation found, in words."""
+
+import math
+
+from bss.io.job import Input, Summary
+from bss.views.terminal import say, table
+
+_RATINGS = {
+    "good": "good. The sources came apart.",
+    "partial": "partial. Expect to hear some of the other sources in each file.",
+    "failed": "failed. The files were written, but the sources did not come apart.",
+}
+
+
+def show_summary(summary: Summary) -> None:
+    for recording in summary.inputs:
+        say(f"Read {recording.file}: {_describe(recording)}")
+    say(f"Method: {summary.method}")
+    say()
+
+    # Which microphone an output stands for is news only when it is not the first.
+    heard = any(source.microphone != 1 for source in summary.sources)
+    columns = ["Output", "Level", "Active", "Nearest microphone", "As heard at"]
+    rows = [
+        [
+            source.file,
+            f"{source.level_db:.1f} dBFS" if math.isfinite(source.level_db) else None,
+            f"{source.active:.0%}",
+            _microphone(summary, source.nearest_microphone),
+            _microphone(summary, source.microphone),
+        ]
+        for source in summary.sources
+    ]
+    table(columns[: 4 + heard], [row[: 4 + heard] for row in rows])
+    say()
+
+    for note in summary.notes:
+        say(f"Note: {note}")
+    verdict = summary.verdict
+    alone = len(summary.sources) == 1 and verdict.rating == "good"
+    say(f"Verdict: {'good. There is one source.' if alone else _RATINGS[verdict.rating]}")
+    if verdict.cause:
+        say(f"Likely cause: {verdict.cause}")
+    if verdict.advice:
+        say(f"What to try: {verdict.advice}")
+
+
+def _describe(recording: Input) -> str:
+    channels = "mono" if recording.channels == 1 else f"{recording.channels} channels"
+    facts = [f"{recording.seconds:.1f} s", channels, f"{recording.rate / 1000:g} kHz"]
+    if offset := recording.offset:
+        facts.append(f"started {abs(offset):.3f} s {'later' if offset > 0 else 'earlier'}")
+    if drift := recording.drift_ppm:
+        facts.append(f"clock {abs(drift):.1f} ppm {'fast' if drift > 0 else 'slow'}")
+    return ", ".join(facts)
+
+
+def _microphone(summary: Summary, number: int) -> str:
+    several = len(summary.inputs) > 1
+    return f"{number} ({summary.microphones[number - 1]})" if several else str(number)

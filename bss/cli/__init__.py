@@ -19,8 +19,10 @@ def run(arguments: Sequence[str] | None = None) -> None:
 
 def main() -> None:
     """The `bss` program."""
-    # Being told to stop cleans up just as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Being told to stop, or losing the terminal, cleans up as Ctrl-C does; `nohup` still holds.
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     run()

@@ -64,7 +64,7 @@ def separate(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="INPUT...",
+            metavar="INPUT",
             readable=False,
             help="One multichannel file, or a file for each recorder.",
         ),

@@ -1,0 +1,76 @@
+"""Real signals and a real limit on file size, in the middle of writing."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+from audio_files import bursts, contents, mixture, save
+
+resource = pytest.importorskip("resource")
+
+OLD = {"source-1.wav": b"old 1", "source-2.wav": b"old 2", "source-3.wav": b"old 3"}
+
+# `bss`, but it waits once it has written some audio, so that the signal cannot come too late.
+STALLED = """
+import signal, time, soundfile
+from bss.cli import main
+
+def write(file, data, real=soundfile.SoundFile.write):
+    real(file, data)
+    print("writing", flush=True)
+    time.sleep(60)
+
+soundfile.SoundFile.write = write
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+main()
+"""
+
+
+@pytest.fixture
+def command(tmp_path, cli):
+    recording = save(tmp_path / "in.wav", mixture(bursts()))
+    assert cli("separate", recording, "-o", tmp_path / "compiled").code == 0
+    (tmp_path / "out").mkdir()
+    for name, data in OLD.items():
+        (tmp_path / "out" / name).write_bytes(data)
+    return ["separate", recording, "-o", tmp_path / "out", "--force"]
+
+
+def signal_while_writing(command, number):
+    arguments = [sys.executable, "-c", STALLED, *command]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"writing\n", process.stderr.read()
+        process.send_signal(number)
+        _, errors = process.communicate(timeout=30)
+    return process.returncode, errors.decode()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_stopping_keeps_older_outputs_and_leaves_nothing(tmp_path, command, number):
+    code, errors = signal_while_writing(command, number)
+    assert (code, errors.splitlines()[-1]) == (130, "Stopped; no unfinished output was kept.")
+    assert "Traceback" not in errors
+    assert contents(tmp_path / "out") == OLD
+
+
+def test_kill_leaves_only_hidden_files_and_the_next_run_removes_them(tmp_path, command, cli):
+    signal_while_writing(command, signal.SIGKILL)
+    left = contents(tmp_path / "out")
+    assert len(left) > len(OLD)
+    assert {name: data for name, data in left.items() if not name.startswith(".")} == OLD
+
+    assert cli(*command, "--format", "flac").code == 0
+    assert sorted(contents(tmp_path / "out")) == ["source-1.flac", "source-2.flac"]
+
+
+def test_full_disk_keeps_older_outputs(tmp_path, command):
+    ran = subprocess.run(
+        [sys.executable, "-c", "from bss.cli import main; main()", *command],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)),
+    )
+    assert (ran.returncode, ran.stdout, ran.stderr.count("\n")) == (1, "", 1), ran.stderr
+    assert "disk is full" in ran.stderr
+    assert contents(tmp_path / "out") == OLD

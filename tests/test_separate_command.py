@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+import soundfile as sf
+from audio_files import RATE, bursts, contents, decibels, encode, mixture, save
+
+from bss.io.reader import read_audio
+
+SOURCES = bursts(4)
+
+
+@pytest.fixture
+def recording(tmp_path):
+    return save(tmp_path / "in.wav", mixture(SOURCES))
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def assert_separated(report, sources=SOURCES, quality=30):
+    assert len(report["sources"]) == sources.shape[1]
+    for source, described in zip(sources.T, report["sources"], strict=True):
+        audio, _ = sf.read(described["file"])
+        assert decibels(source, audio) > quality
+        assert described["level_db"] == pytest.approx(10 * np.log10(np.mean(audio**2)), abs=0.2)
+
+
+def test_sources_are_written_loudest_first_and_the_same_each_time(cli, recording, out):
+    report = cli("separate", recording, "-o", out, "--json").json
+    assert "fastica" in report["method"]
+    assert report["verdict"]["rating"] in ("good", "partial", "failed")
+    assert_separated(report)
+    assert sorted(contents(out)) == ["source-1.wav", "source-2.wav"]
+    info = sf.info(out / "source-1.wav")
+    assert (info.subtype, info.samplerate, info.frames) == ("FLOAT", RATE, len(SOURCES))
+
+    first = [read_audio(path)[0] for path in sorted(out.iterdir())]
+    again = cli("separate", recording, "-o", out, "--force")
+    np.testing.assert_array_equal(first, [read_audio(path)[0] for path in sorted(out.iterdir())])
+    for words in "4.0 s, 2 channels, 8 kHz", "Method: fastica", "source-2.wav", "Verdict: ":
+        assert words in again.out
+    assert "As heard at" not in again.out
+
+
+def test_a_file_for_each_microphone(cli, tmp_path, out):
+    files = [save(tmp_path / f"{k}.wav", audio) for k, audio in enumerate(mixture(SOURCES).T)]
+    assert_separated(cli("separate", *files, "-o", out, "--json").json)
+
+
+def test_late_recorder_is_reported(cli, tmp_path, out):
+    audio = mixture(bursts(12))
+    files = save(tmp_path / "a.wav", audio[:, 0]), save(tmp_path / "b.wav", audio[RATE:, 1])
+    ran = cli("separate", *files, "-o", out, "--method", "fastica")
+    assert "started 1.000 s later" in ran.out
+    assert sf.info(out / "source-1.wav").frames == len(audio)
+
+
+def test_channels_keep_the_numbers_that_the_user_knows(cli, tmp_path, out):
+    near_first, near_second = mixture(SOURCES).T
+    path = save(tmp_path / "in.wav", np.c_[bursts(4, seed=5), near_second, near_first])
+    report = cli("separate", path, "-o", out, "--channels", "4,3", "--json").json
+    assert_separated(report)
+    assert [source["microphone"] for source in report["sources"]] == [4, 4]
+    assert [source["nearest_microphone"] for source in report["sources"]] == [4, 3]
+    assert "As heard at" in cli("separate", path, "-o", out, "--channels", "4,3", "--force").out
+
+
+@pytest.mark.parametrize(
+    ("scale", "format", "word"),
+    [(100, "wav", "down"), (100, "flac", "down"), (1e-5, "wav16", "up")],
+)
+def test_gain_is_applied_and_reported(cli, tmp_path, out, scale, format, word):
+    path = save(tmp_path / "in.wav", mixture(SOURCES) * scale)
+    report = cli("separate", path, "-o", out, "--format", format, "--json").json
+    assert_separated(report)
+    assert f"turned {word} by {abs(report['gain_db']):.1f} dB" in report["notes"][-1]
+    assert 0.9 < max(np.abs(read_audio(path)[0]).max() for path in out.iterdir()) <= 1
+
+
+def test_video_with_an_unusual_name(cli, tmp_path, out):
+    path = encode(tmp_path / "[b]会议.mkv", mixture(SOURCES), RATE, "pcm_s16le", video=True)
+    assert "[b]会议.mkv" in cli("separate", path, "-o", out).out
+    assert decibels(SOURCES[:, 0], read_audio(out / "source-1.wav")[0]) > 30
+
+
+@pytest.mark.parametrize("older", ["source-1.wav", "source-3.wav", "source-1.flac"])
+def test_older_results_are_refused_or_all_replaced(cli, recording, out, older):
+    out.mkdir()
+    before = {older: b"old", "source-1.txt": b"notes", "source-1-edit.wav": b"edit"}
+    for name, data in before.items():
+        (out / name).write_bytes(data)
+    assert f"{older} exists; add --force" in cli("separate", recording, "-o", out).refusal
+    assert contents(out) == before
+
+    assert cli("separate", recording, "-o", out, "--force").code == 0
+    assert set(contents(out)) == {"source-1.wav", "source-2.wav", *before.keys() - {older}}
+
+
+@pytest.mark.parametrize("name", ["source-1.wav", "source-7.wav"])
+def test_force_never_costs_an_input(cli, out, name):
+    path = save(out / name, mixture(SOURCES))
+    before = contents(out)
+    assert "is an input" in cli("separate", path, "-o", out, "--force").refusal
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--channels", "1,3"], "has only 2"),
+        (["--channels", "1,1"], "different numbers"),
+        (["--channels", "0,1"], "from 1 up"),
+        (["--channels", "left,right"], "like 1,2,5"),
+        (["--method", "magic"], "magic"),
+        (["--sources", "17"], "16"),
+        (["missing.wav"], "missing.wav does not exist"),
+    ],
+)
+def test_refusal_leaves_nothing(cli, recording, out, options, cause):
+    assert cause in cli("separate", recording, "-o", out / "deep", *options).refusal
+    assert not out.exists()
+
+
+def test_mono_and_too_many_channels_are_refused(cli, tmp_path, out):
+    mono = save(tmp_path / "mono.wav", SOURCES[:, 0])
+    assert "mono.wav" in cli("separate", mono, "-o", out).refusal
+    wide = save(tmp_path / "wide.wav", bursts(0.1, 33))
+    assert "66 channels and the limit is 64" in cli("separate", wide, wide, "-o", out).refusal

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from bss.errors import BssError
+from bss.recordings import voices
+from bss.separation.matrix import METHODS, fit_matrix
+
+VOICES, RATE = voices()
+VOICES = VOICES[: 4 * RATE] / VOICES[: 4 * RATE].std(axis=0)
+NOISE = np.random.default_rng(0).standard_normal((len(VOICES), 8))
+MATRIX = np.array([[1, 0.6, 0.3], [-0.4, 1, 0.5], [0.5, 0.2, 1], [0.7, 0.7, -0.6], [1, -0.5, 0.2]])
+
+
+def mix(sources, microphones=None, hiss=0.0):
+    audio = sources @ MATRIX[: microphones or sources.shape[1], : sources.shape[1]].T
+    audio += hiss * NOISE[:, ::-1][:, : audio.shape[1]]
+    return (np.round(audio / np.abs(audio).max() * 30000) / 32768).astype(np.float32)
+
+
+def snr(sources, outputs):
+    """Each source's dB in the output most like it."""
+    count = sources.shape[1]
+    share = (np.corrcoef(sources.T, outputs.T)[:count, count:] ** 2).max(axis=1)
+    return 10 * np.log10(share / (1 - share))
+
+
+def test_refinement_goes_far_beyond_plain_ica():
+    audio = mix(VOICES)
+    fit = fit_matrix(audio, RATE)
+    assert fit.converged and fit.gaussian == 0
+    assert snr(VOICES, fit.apply(audio)).min() > 65
+
+
+def test_outputs_are_images_at_the_first_microphone_loudest_first():
+    audio = mix(VOICES)
+    fit = fit_matrix(audio, RATE)
+    outputs = fit.apply(audio)
+    assert outputs.dtype == np.float32 and fit.microphones == (0, 0, 0)
+    np.testing.assert_allclose(outputs.sum(axis=1), audio[:, 0], atol=1e-5)
+    np.testing.assert_allclose(fit.mixing / fit.mixing[0, 0], MATRIX[:3], atol=2e-3)
+
+
+def test_a_source_panned_away_uses_its_own_microphone():
+    audio = (VOICES[:, :2] @ np.array([[1, 0.3], [0, 0.5]])).astype(np.float32)
+    fit = fit_matrix(audio, RATE)
+    assert fit.microphones == (0, 1)
+    np.testing.assert_allclose(fit.apply(audio), VOICES[:, :2] * [1, 0.5], atol=0.01)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_separates_speech(method):
+    audio = mix(VOICES)
+    assert snr(VOICES, fit_matrix(audio, RATE, method=method).apply(audio)).min() > 22
+
+
+@pytest.mark.parametrize(
+    ("sources", "microphones", "hiss", "least"),
+    [
+        pytest.param(VOICES[:, :2] * [1, 10**-2.5], 4, 0, 35, id="talker 50 dB down"),
+        pytest.param(VOICES[:, :2], 5, 0, 65, id="rounding on spare microphones"),
+        pytest.param(VOICES[:, :2], 5, 0.1, 20, id="hiss on spare microphones"),
+        pytest.param(VOICES[:, :1], 2, 0.1, 20, id="one talker"),
+        pytest.param(np.c_[VOICES[:, 0], NOISE[:, 0]], 2, 0, 45, id="speech over noise"),
+        pytest.param(np.c_[VOICES[:, 0], 0.03 * NOISE[:, 0]], 3, 0, 40, id="over quiet noise"),
+        pytest.param(np.c_[NOISE[:, 0] ** 3, np.sign(NOISE[:, 1])], 2, 0, 40, id="white sources"),
+    ],
+)
+def test_sources_are_counted_down_to_the_noise_floor(sources, microphones, hiss, least):
+    audio = mix(sources, microphones, hiss)
+    outputs = fit_matrix(audio, RATE).apply(audio)
+    assert outputs.shape == sources.shape
+    assert snr(sources, outputs).min() > least
+
+
+@pytest.mark.parametrize("hiss", [0.03, 0.1, 0.4])
+def test_under_noise_the_result_is_near_the_best_matrix(hiss):
+    audio = mix(VOICES, hiss=hiss)
+    best = audio @ np.linalg.lstsq(audio, VOICES)[0]
+    assert snr(VOICES, fit_matrix(audio, RATE).apply(audio)).mean() > snr(VOICES, best).mean() - 0.5
+
+
+def test_gain_and_digital_silence_change_nothing():
+    audio = mix(VOICES[:, :2], 4, 0.03)
+    padded = np.vstack([np.zeros((256 * 512, 4), np.float32), audio * 2.0**-30])
+    np.testing.assert_allclose(
+        fit_matrix(padded, RATE).mixing * 2.0**30, fit_matrix(audio, RATE).mixing, rtol=1e-3
+    )
+
+
+def test_fewer_sources_gives_the_loudest_ones_clean():
+    audio = mix(VOICES)
+    outputs = fit_matrix(audio, RATE, sources=2).apply(audio)
+    assert outputs.shape[1] == 2 and snr(VOICES[:, :2], outputs).min() > 60
+
+
+def test_two_gaussians_are_reported_and_the_talker_still_recovered():
+    audio = mix(np.c_[VOICES[:, 0], NOISE[:, :2]])
+    fit = fit_matrix(audio, RATE)
+    assert (len(fit.demixing), fit.gaussian, fit.arbitrary) == (3, 2, 2)
+    assert snr(VOICES[:, :1], fit.apply(audio))[0] > 45
+
+
+@pytest.mark.parametrize(("method", "arbitrary"), [("cca", 0), ("fastica", 0), ("kurtosis", 2)])
+def test_coloured_gaussians_are_told_apart_by_spectrum(method, arbitrary):
+    sources = np.c_[lfilter([1], [1, -0.7], NOISE[:, 0]), lfilter([1], [1, 0.7], NOISE[:, 1])]
+    fit = fit_matrix(mix(sources), RATE, method=method)
+    assert (fit.gaussian, fit.arbitrary) == (2, arbitrary)
+    assert arbitrary or snr(sources, fit.apply(mix(sources))).min() > 35
+
+
+def test_running_out_of_iterations_is_reported():
+    assert not fit_matrix(mix(VOICES), RATE, iterations=1).converged
+
+
+def test_more_sources_than_channels_is_refused_with_both_numbers():
+    with pytest.raises(BssError, match="3 sources in 2"):
+        fit_matrix(mix(VOICES[:, :2]), RATE, sources=3)

@@ -57,7 +57,7 @@ def _array(room: Room, size: np.ndarray, mics: int) -> np.ndarray:
     # Off the room's axes, where echoes from opposite walls would arrive together.
     centre = np.array([0.48 * size[0], 0.43 * size[1], min(1.2, 0.42 * size[2])])
     if room.centre is not None:
-        centre = _inside([room.centre], 1, size, "array")[0]
+        centre = _inside(np.atleast_2d(room.centre), 1, size, "array")[0]
     spacing = min(0.08, 0.8 / mics) if room.spacing is None else room.spacing
     if not 0 < spacing < np.inf:
         raise BssError(f"The spacing of the microphones must be above 0 m, not {spacing:g}.")
@@ -110,8 +110,8 @@ def reverberation_time(response: np.ndarray, rate: int) -> float:
     audible = sosfilt(butter(2, min(200, rate / 4), "highpass", fs=rate, output="sos"), response)
     remaining = np.cumsum(audible[::-1] ** 2)[::-1]
     decay = 10 * np.log10(np.maximum(remaining / remaining[0], 1e-30))
-    start = max(np.argmax(decay < -5), np.argmax(decay < -0.5) + round(0.0025 * rate))
-    stop = start + max(2, np.count_nonzero(decay[start:] > decay[start] - 25))
+    start = max(int(np.argmax(decay < -5)), int(np.argmax(decay < -0.5)) + round(0.0025 * rate))
+    stop = start + max(2, int(np.count_nonzero(decay[start:] > decay[start] - 25)))
     return float(-60 / np.polyfit(np.arange(start, stop) / rate, decay[start:stop], 1)[0])
 
 

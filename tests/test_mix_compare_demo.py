@@ -1,0 +1,136 @@
+"""The `mix`, `compare` and `demo` commands."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile as sf
+from bss.recordings import voices
+
+from bss.dsp.resample import resample
+
+RATE = 16000
+VOICES = voices()[0][: 2 * RATE]
+TWO = ("ann.wav", "bob.wav")
+
+
+def save(name, audio, rate=RATE):
+    Path(name).parent.mkdir(exist_ok=True)
+    sf.write(name, audio, rate, "FLOAT")
+
+
+def load(name):
+    return sf.read(name, always_2d=True)[0]
+
+
+@pytest.fixture(autouse=True)
+def _talkers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save("ann.wav", VOICES[:, 0])
+    save("bob.wav", VOICES[:, 1])
+
+
+def test_a_loud_mix_and_its_images_are_turned_down_alike(cli):
+    report = cli("mix", *TWO, "-o", "m.wav", "--matrix", "9 .5; -4, 1", "--images", "im", "--json")
+    mixture, gain = load("m.wav"), report.json["gain"]
+    assert gain < np.abs(mixture).max() < 1
+    np.testing.assert_allclose(mixture, gain * VOICES[:, :2] @ [[9, -4], [0.5, 1]], atol=1e-6)
+    np.testing.assert_allclose(
+        load("im/source-1.wav") + load("im/source-2.wav"), mixture, atol=1e-6
+    )
+
+
+def test_room_options_reach_the_room_and_the_samples_repeat(cli):
+    options = ["--room", "4x3x2.5", "--positions", "1 2 1; 3 2 1", "--array", "ring", "--mics", 3]
+    options += ["--centre", "2 1 1", "--spacing", 0.2, "--rt60", 0.15, "--snr", 20]
+    room = cli("mix", *TWO, "-o", "a.wav", *options, "--json").json["room"]
+    assert (room["size"], room["sources"]) == ([4, 3, 2.5], [[1, 2, 1], [3, 2, 1]])
+    radii = np.linalg.norm(np.subtract(room["microphones"], [2, 1, 1]), axis=1)
+    np.testing.assert_allclose(radii, 0.2 / np.sqrt(3))
+    assert (
+        "4 x 3 x 2.5 m room with an RT60 of 0.15 s" in cli("mix", *TWO, "-o", "b.wav", *options).out
+    )
+    np.testing.assert_array_equal(load("a.wav"), load("b.wav"))
+
+
+def test_responses_come_from_a_folder_or_one_by_one(cli):
+    save("room/seat-9.wav", 0.5 * np.eye(8, 2))
+    save("room/seat-10.wav", 0.25 * np.eye(8, 2))
+    cli("mix", *TWO, "-o", "a.wav", "--responses", "room")
+    each = "--responses", "room/seat-9.wav", "--responses", "room/seat-10.wav"
+    cli("mix", *TWO, "-o", "b.wav", *each)
+    np.testing.assert_allclose(load("a.wav")[1:, 1], VOICES[:-1, :2] @ [0.5, 0.25], atol=1e-6)
+    np.testing.assert_array_equal(load("a.wav"), load("b.wav"))
+
+
+def test_outputs_need_force_which_also_clears_older_images(cli):
+    cli("mix", *TWO, "ann.wav", "-o", "m.wav", "--images", "im")
+    assert "--force" in cli("mix", *TWO, "-o", "m.wav").refusal
+    assert "is an input" in cli("mix", *TWO, "-o", "ann.wav", "--force").refusal
+    assert cli("mix", *TWO, "-o", "m.wav", "--images", "im", "--force").code == 0
+    assert sorted(path.name for path in Path("im").iterdir()) == ["source-1.wav", "source-2.wav"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--matrix", "1 2; 3"], "--matrix needs numbers"),
+        (["--matrix", ""], "--matrix needs numbers"),
+        (["--room", "big"], "--room needs numbers"),
+        (["--rt60", 9], "too many echoes"),
+        (["--matrix", "1 0; 0 1", "--room", "5x4x3"], "one way"),
+        (["--mic-positions", "1 1 1", "--spacing", 0.1], "replaces"),
+        (["missing.wav"], "missing.wav does not exist"),
+        (["nan.wav"], "nan.wav has samples that are not finite"),
+    ],
+)
+def test_a_refused_mix_leaves_nothing(cli, options, cause):
+    save("nan.wav", [0, np.nan])
+    assert cause in cli("mix", *TWO, "-o", "new/m.wav", "--images", "new/im", *options).refusal
+    assert not Path("new").exists()
+
+
+def test_saved_images_are_references_at_the_first_microphone(cli):
+    cli("mix", *TWO, "-o", "im/mix.wav", "--rt60", 0.15, "--images", "im")
+    first, second = (load(f"im/source-{k}.wav")[:, 0] for k in (1, 2))
+    save("out.wav", np.column_stack([second + 0.1 * first, first + 0.1 * second]))
+    report = cli("compare", "im", "out.wav", "--mixture", "im/mix.wav", "--json").json
+    assert (report["pairing"], report["notes"]) == ([1, 0], [])
+    assert report["mean"]["sdr_improvement"] == pytest.approx(20, abs=0.5)
+
+
+def test_folders_are_read_in_natural_order_without_other_files(cli):
+    save("refs/source-10.wav", VOICES[:, 1])
+    save("refs/source-9.wav", resample(VOICES[:, 0], RATE, 48000), 48000)
+    Path("refs/notes.txt").write_text("two talkers")
+    Path("refs/._source-9.wav").write_bytes(b"\0\5")
+    save("both.wav", VOICES[:, :2])
+    report = cli("compare", "refs", "both.wav", "--json").json
+    assert report["pairing"] == [0, 1]
+    assert min(score["sdr"] for score in report["sources"]) > 25
+
+
+def test_the_table_names_a_silent_reference_and_shows_no_nan(cli):
+    save("[b]refs.wav", VOICES[:, :2] * [1, 0])
+    out = cli("compare", "[b]refs.wav", "ann.wav").out
+    assert "Silent, so unscorable: channel 2 of [b]refs.wav." in out
+    assert "120.0" in out
+    assert "nan" not in out and "inf" not in out
+
+
+def test_an_empty_folder_is_refused(cli):
+    Path("empty").mkdir()
+    assert "no audio files" in cli("compare", "empty", "ann.wav").refusal
+
+
+def test_the_demo_separates_both_mixes_and_names_files_that_score_as_it_says(cli):
+    out = cli("demo").out
+    means = [line.split() for line in out.splitlines() if line.startswith("Mean")]
+    matrix, room = (float(mean[-2]) for mean in means)
+    assert matrix > 60 and room > 12
+    assert all(str(Path("demo", f"source-{k}.wav")) in out for k in (1, 2, 3))
+    again = cli(
+        "compare", "demo/references/voices.wav", "demo", "--mixture", "demo/mix.wav", "--json"
+    )
+    assert again.json["mean"]["sdr_improvement"] == pytest.approx(room, abs=0.06)
+    assert "--force" in cli("demo").refusal

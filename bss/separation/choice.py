@@ -70,7 +70,7 @@ def _persists_in_frequency(leads: np.ndarray) -> bool:
     # Nearer bins overlap under the window. A long delay makes the agreement negative.
     most = np.square(leads).sum()
     for lag in (4, 5, 7):
-        agreement = leads[:, lag:] * leads[:, :-lag]
-        if abs(agreement.sum()) > max(0.06 * most, 8 * np.sqrt(np.square(agreement).sum())):
+        agreement = np.einsum("tf,tf->f", leads[:, lag:], leads[:, :-lag])
+        if abs(agreement.sum()) > max(0.06 * most, 6 * np.linalg.norm(agreement)):
             return True
     return False

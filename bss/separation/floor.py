@@ -23,7 +23,13 @@ def source_whitening(stats: Moments, spectra: np.ndarray, *, least: int = 1) -> 
     deviations = np.where(stats.deviations > 0, stats.deviations, 1)
     bands = np.array_split(spectra, min(_BANDS, spectra.shape[2]), axis=2)
     noise = np.array([_own_noise(band, deviations) for band in bands])
-    scale = _channel_scale(noise.sum(axis=0))
+    total = noise.sum(axis=0)
+    usual = np.sort(total)[(len(total) - 1) // 2]
+    # A channel far noisier than the rest has a source to itself; one far cleaner is a copy.
+    ratio = np.clip(total / usual, 1e-3, 1e3)
+    noise *= ratio * usual / total
+    # Even out the channels' noise, but only where their gains clearly differ.
+    scale = np.sqrt(np.where(np.abs(np.log(ratio)) < np.log(3), 1, ratio))
     scaled = stats.covariance / np.outer(scale, scale)
     principal = pca_of_moments(Moments(stats.mean / scale, scaled, stats.count))
     principal = principal.leading(principal.rank)
@@ -77,10 +83,3 @@ def _own_noise(band: np.ndarray, deviations: np.ndarray) -> np.ndarray:
         quiet = precision(cells[:, np.argsort(loudness)[:count]])
         metric = quiet - overall
     return deviations**2 / np.diag(quiet)
-
-
-def _channel_scale(noise: np.ndarray) -> np.ndarray:
-    """Return the amplitudes that even out the channels' noise, where their gains clearly differ."""
-    ratio = noise / np.sort(noise)[(len(noise) - 1) // 2]
-    # A channel far noisier than the rest has a source to itself; one far cleaner is a copy.
-    return np.sqrt(np.where(np.abs(np.log(ratio)) < np.log(3), 1, np.clip(ratio, 1e-3, 1e3)))

@@ -9,13 +9,13 @@ from scipy.ndimage import uniform_filter1d
 
 from bss.models.moments import BLOCK_VALUES
 
-_SMOOTHING = 9  # bins
+_SMOOTHING = 15  # bins
 _FLOOR = 1e-6  # of an output's mean power
 _NOISE_MARGIN = 100
 _SWEEPS = 6
 _SETTLED = 1e-4  # the next Newton step would be far smaller again
 _AGREEMENT = 0.01
-_DISTINCT = 2.0  # two steady noises of one spectrum reach a diversity of about 1.3
+_DISTINCT = 2.0  # two steady noises of one spectrum reach a diversity of about 1.15
 
 
 def refine(spectra: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ def refine(spectra: np.ndarray) -> np.ndarray:
 def _background(cells: np.ndarray) -> np.ndarray:
     """Return each output's power in its pauses, in a typical bin that holds anything."""
     few = cells[:, :: max(1, cells.shape[1] // 200)]
-    power = uniform_filter1d(few[..., 0::2] ** 2 + few[..., 1::2] ** 2, 3 * _SMOOTHING)
+    power = uniform_filter1d(few[..., 0::2] ** 2 + few[..., 1::2] ** 2, 2 * _SMOOTHING)
     occupied = power.mean(axis=(0, 1)) > 1e-5
     return np.median(np.quantile(power[:, :, occupied], 0.1, axis=1), axis=1)
 

@@ -224,7 +224,7 @@ def _matching_notes(score: Score, reference: Track, estimate: Track) -> list[str
         # Resampling alone can change a length by a sample.
         if stop - start < max(len(reference), len(estimate) - max(score.delay or 0, 0)) - 1:
             notes.append(
-                f"Scored {estimate.name} only where it overlaps the references, "
+                f"Lengths or timing differ, so {estimate.name} was scored "
                 f"from {spell(start)} to {spell(stop)}."
             )
     return notes

@@ -90,6 +90,12 @@ def test_arrays_have_their_spacing_and_centre(array):
     assert np.linalg.norm(mics[0] - mics[-1]) == pytest.approx(0.4 if array == "line" else 0.1)
 
 
+def test_a_room_needs_an_audio_rate():
+    assert bss.mix(CLICK, 1000, rt60=0.3).mixture.any()
+    with pytest.raises(bss.BssError, match="at least 1000 Hz"):
+        bss.mix(CLICK, 100, rt60=0.3)
+
+
 def test_responses_are_convolved():
     responses = list(np.random.default_rng(0).standard_normal((3, 50, 2)))
     mixed = bss.mix(VOICES, RATE, responses=responses)

@@ -13,6 +13,7 @@ from bss.errors import BssError
 SOUND_SPEED = 343.0
 SIDES = (1.0, 100.0)  # metres
 MAX_RT60 = 10.0
+MIN_RATE = 1000
 MAX_ECHOES = 3_000_000  # in one response, which sets the memory
 MAX_TOTAL_ECHOES = 60_000_000  # in all of them, which sets the time
 # Every echo is simulated until the decay reaches 45 dB, and the strongest ones beyond that.
@@ -107,7 +108,7 @@ def reverberation_time(response: np.ndarray, rate: int) -> float:
     """
     from scipy.signal import butter, sosfilt  # slow to import, and only rooms need it
 
-    audible = sosfilt(butter(2, min(200, rate / 4), "highpass", fs=rate, output="sos"), response)
+    audible = sosfilt(butter(2, 200, "highpass", fs=rate, output="sos"), response)
     remaining = np.cumsum(audible[::-1] ** 2)[::-1]
     decay = 10 * np.log10(np.maximum(remaining / remaining[0], 1e-30))
     start = max(int(np.argmax(decay < -5)), int(np.argmax(decay < -0.5)) + round(0.0025 * rate))
@@ -117,6 +118,8 @@ def reverberation_time(response: np.ndarray, rate: int) -> float:
 
 def simulate(room: Room, rt60: float, rate: int, progress: Progress | None = None) -> np.ndarray:
     """Return the responses of a furnished room, (sources, taps, microphones), of mean energy 1."""
+    if rate < MIN_RATE:
+        raise BssError(f"A room needs a rate of at least {MIN_RATE} Hz, not {rate}; resample.")
     size, sources, mics = map(np.asarray, (room.size, room.sources, room.microphones))
     pairs = list(product(sources, mics))
     order = _order(size, rt60, len(pairs))

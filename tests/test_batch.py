@@ -16,6 +16,7 @@ import pytest
 from audio_files import bursts, contents, decibels, mixture, save
 from distributed import Client
 
+from bss.io.cluster import TELL_EVERY, remote_cluster, run_all
 from bss.io.ledger import LEDGER
 from bss.io.reader import read_audio
 from bss.io.tree import find_recordings
@@ -255,6 +256,20 @@ def test_walk_follows_links_but_not_loops_and_leaves_out_hidden_files(tmp_path):
     expected = ["a.wav", "more/back/c.mp3", "more/d.wav", "self.wav", "x/c.mp3"]
     assert tree.recordings == list(map(Path, expected))
     assert Path("x/notes.txt") in tree.ignored
+
+
+def test_progress_is_heard_from_inside_a_task(scheduler):
+    def task(progress):
+        time.sleep(TELL_EVERY)
+        progress(0.5)
+        raise ZeroDivisionError
+
+    heard = []
+    with remote_cluster(scheduler) as client:
+        results = run_all(client, {"a": task}, lambda *event: heard.append(event))
+        wait_for(lambda: len(heard) == 2)
+    assert sorted(heard) == [("a", 0.5), ("a", 1)]
+    assert isinstance(results["a"], ZeroDivisionError)
 
 
 def test_refusals(cli, tmp_path, monkeypatch):

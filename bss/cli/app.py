@@ -56,6 +56,10 @@ class _Commands(TyperGroup):
             return super().invoke(ctx)
         except BssError as error:
             _fail(str(error))
+        except BrokenPipeError:
+            raise  # the reader of our output has seen enough, which Typer takes quietly
+        except OSError as error:
+            _fail(f"The system stopped the work ({error}); fix that and run it again.")
         except MemoryError:
             _fail("There is not enough memory; close other programs or use a smaller input.")
         except KeyboardInterrupt:

@@ -1,7 +1,7 @@
 """Separating every recording in a folder tree, and carrying on where an earlier run stopped."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import astuple, dataclass, fields
 from functools import partial
@@ -73,16 +73,11 @@ def separate_tree(
             if not force and (row := _finished(folder, output, name, options)):
                 rows.append(row)
             else:
-                sizes[name] = size + 1
+                sizes[name] = max(size, 1)
 
-        # The longest first, so that no worker is left with one while the others idle.
-        names = sorted(sizes, key=lambda name: -sizes[name])
-        task = partial(_separate_one, folder.absolute(), output.absolute(), options, force)
-        done, total = 0, sum(sizes.values())
-        for name, row in _distribute(task, names, output, jobs, scheduler):
-            rows.append(row)
-            done += sizes[name]
-            progress(done / total)
+        if sizes:
+            task = partial(_separate_one, folder.absolute(), output.absolute(), options, force)
+            rows += _distribute(task, sizes, output, jobs, scheduler, progress)
 
         rows.sort(key=lambda row: row.file)
         columns = [column.name for column in fields(Row)]
@@ -92,22 +87,34 @@ def separate_tree(
 
 
 def _distribute(
-    task: Callable[[Path, int], Row],
-    names: Sequence[Path],
+    task: Callable[[Path, int, Progress], Row],
+    sizes: Mapping[Path, int],
     output: Path,
     jobs: int | None,
     scheduler: str | None,
-) -> Iterator[tuple[Path, Row]]:
-    if not names:
-        return
+    progress: Progress,
+) -> list[Row]:
+    # The longest first, so that no worker is left with one while the others idle.
+    names = sorted(sizes, key=lambda name: -sizes[name])
     workers = min(jobs or CORES, len(names))
     # A Dask worker's own default is a task for each core, which leaves each task one thread.
     threads = 1 if scheduler else max(1, CORES // workers)
     tasks = {name: partial(task, name, threads) for name in names}
+    shares, done, total = dict.fromkeys(names, 0.0), 0.0, sum(sizes.values())
+
+    def advance(name: Path, share: float) -> None:
+        nonlocal done
+        if share > shares[name]:
+            done += (share - shares[name]) * sizes[name]
+            shares[name] = share
+            progress(done / total)
+
     try:
         with remote_cluster(scheduler) if scheduler else local_cluster(workers) as client:
-            for name, result in run_all(client, tasks):
-                yield name, result if isinstance(result, Row) else _error(name, _explain(result))
+            results = run_all(client, tasks, advance).items()
+        return [
+            row if isinstance(row, Row) else _error(name, _explain(row)) for name, row in results
+        ]
     finally:
         if not scheduler:  # our workers are gone, perhaps in mid-write; others may still be busy
             for name in names:
@@ -115,7 +122,13 @@ def _distribute(
 
 
 def _separate_one(
-    folder: Path, output: Path, options: Options, force: bool, name: Path, threads: int
+    folder: Path,
+    output: Path,
+    options: Options,
+    force: bool,
+    name: Path,
+    threads: int,
+    progress: Progress,
 ) -> Row:
     """Runs on a worker."""
     threadpool_limits(threads)  # never undone: it is process-wide, and other tasks may be running
@@ -127,9 +140,9 @@ def _separate_one(
             refuse_foreign(p for p in older if not ledger.owns(p) and not _broken(p, ledger))
         details: dict[str, Any] = {"input": stamp(recording), "options": options}
         with limit_threads(threads), recorded(results, older, details, [recording]) as stage:
-            summary = separate_files(stage, [recording], results, options)
+            summary = separate_files(stage, [recording], results, options, progress)
             verdict = summary.verdict
-            details["row"] = facts = {
+            details["row"] = {
                 "sources": len(summary.sources),
                 "rating": verdict.rating,
                 "method": summary.method,
@@ -138,7 +151,7 @@ def _separate_one(
             }
     except BssError as error:
         return _error(name, str(error))
-    return Row(name.as_posix(), "done", **facts)
+    return Row(name.as_posix(), "done", **details["row"])
 
 
 def _finished(folder: Path, output: Path, name: Path, options: Options) -> Row | None:

@@ -225,12 +225,13 @@ def _spool(
     path: Path, decoded: Iterator[np.ndarray], scratch: Path | None, stack: ExitStack
 ) -> tuple[tuple[int, int], Callable[[int, int], np.ndarray]]:
     """Store decoded blocks; return their shape together, and a function that reads them back."""
+    folder = str(scratch or tempfile.gettempdir())
     store = stack.enter_context(
-        tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY, dir=scratch)  # noqa: SIM115
+        tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY, dir=folder)  # noqa: SIM115
     )
     samples = channels = 0
     for block in decoded:
-        with explained(Path(scratch or tempfile.gettempdir(), f"a decoded copy of {path.name}")):
+        with explained(Path(folder, f"a decoded copy of {path.name}")):
             store.write(block.data)
         samples, channels = samples + len(block), block.shape[1]
 

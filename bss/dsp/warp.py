@@ -12,6 +12,7 @@ from bss.dsp.threads import spread
 
 _PHASES = 256
 _BLOCK = 1 << 18
+_WORTH_THREADS = 1 << 21  # multiplications
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Piece:
     stop: int
     position: float
     step: float
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it only moves samples by a whole number of places."""
+        return self.step == 1 and self.position % 1 == 0
 
 
 def padded(signal: Signal, start: int, stop: int) -> np.ndarray:
@@ -61,15 +67,18 @@ class Warped:
 
     def _read(self, piece: Piece, skip: int, target: np.ndarray) -> None:
         first = int(np.floor(piece.position + skip * piece.step))
-        if piece.step == 1 and piece.position % 1 == 0:
+        if piece.is_whole:
             target[:] = padded(self._signal, first, first + len(target))
             return
         table = _table(self._taps, round(max(piece.step, 1), 2))
         half = table.shape[1] // 2
         last = first + int(len(target) * piece.step) + half + 3
         rows = np.ascontiguousarray(padded(self._signal, first - half, last).T)
-        arguments = float(piece.position), float(piece.step), skip, first - 1
-        spread(_interpolate, len(target), target, rows, table, *arguments)
+        arguments = target, rows, table, float(piece.position), float(piece.step), skip, first - 1
+        if target.size * table.shape[1] < _WORTH_THREADS:
+            _interpolate(0, len(target), *arguments)
+        else:
+            spread(_interpolate, len(target), *arguments)
 
 
 @lru_cache(maxsize=16)

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.models.moments import BLOCK_VALUES
+from bss.dsp.jit import kernel
+from bss.models.moments import BLOCK_VALUES, cross_products
 
 Contrast = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Maps outputs y, (components, samples), to g(y) and each row's mean g'(y). It may overwrite y."""
+
+_FRACTION = (135135, 17325, 378, 62370, 3150, 28)
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,24 @@ class Unmixing:
 
 def log_cosh(y: np.ndarray, alpha: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """G(y) = log cosh(alpha y) / alpha, a good choice for most sources."""
-    g = np.tanh(y if alpha == 1 else alpha * y, out=y)
-    return g, alpha * (1 - np.vecdot(g, g) / y.shape[-1])
+    y = np.ascontiguousarray(y)
+    _tanh(y.reshape(-1), np.array([alpha / 2, 4.5, *_FRACTION], y.dtype))
+    return y, alpha * (1 - np.vecdot(y, y) / y.shape[-1])
+
+
+@kernel
+def _tanh(values: np.ndarray, constants: np.ndarray) -> None:
+    """Overwrite y by tanh(alpha y), to 1e-6, several times faster than the C library.
+
+    Lambert's continued fraction gives tanh(x) = p / q for half the argument, which is then doubled.
+    """
+    half, limit, p0, p1, p2, q1, q2, q3 = constants
+    for n in range(len(values)):
+        x = min(max(half * values[n], -limit), limit)
+        s = x * x
+        p = x * (p0 + s * (p1 + s * (p2 + s)))
+        q = p0 + s * (q1 + s * (q2 + s * q3))
+        values[n] = (p + p) * q / (p * p + q * q)
 
 
 def gaussian(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,11 +77,11 @@ def fastica(
     if stride >= 3:
         # A thinned copy gets close for a fraction of the work, once it is made white again.
         few = np.ascontiguousarray(white[:, :: int(stride) | 1])
-        covariance = (few @ few.T).astype(float) / few.shape[1]
+        covariance = cross_products(few, few).astype(float) / few.shape[1]
         if np.linalg.eigvalsh(covariance)[0] > 0.1:
             again = inverse_root(covariance)
             few = again.astype(few.dtype) @ few
-            start = solve(few, start, contrast, iterations, tolerance).matrix @ again
+            start = solve(few, start, contrast, min(iterations, 40), tolerance / 10).matrix @ again
     return solve(white, start, contrast, iterations, tolerance)
 
 
@@ -80,7 +99,7 @@ def _step(white: np.ndarray, rows: np.ndarray, contrast: Contrast) -> np.ndarray
     for begin in range(0, white.shape[1], size):
         block = white[:, begin : begin + size]
         g, derivative = contrast(narrow @ block)
-        pull += g @ block.T
+        pull += cross_products(g, block)
         slope += derivative * block.shape[1]
     return (pull - slope[:, None] * rows) / white.shape[1]
 

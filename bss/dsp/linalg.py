@@ -87,37 +87,47 @@ def covariance(x: Array, lags: Sequence[int] = (0,), weights: Array | None = Non
 
 
 @kernel
-def _solve(start: int, stop: int, cross: Array, gram: Array, loading: float, out: Array) -> None:
-    rows = gram.shape[2]
-    space = np.empty((rows, rows, 2 * LANES), np.float32)
-    cross, gram, out, factor = complexes(cross), complexes(gram), complexes(out), complexes(space)
+def factorise(matrix: Array, loading: float, factor: Array) -> None:
+    """Write a loaded matrix's lower Cholesky factor, with its diagonal inverted. For kernels."""
+    rows, trace = len(matrix), real(0)
+    for r in range(rows):
+        trace += real(matrix[r, r])
+    load = trace * (loading / rows) + TINY
+    for r in range(rows):
+        for c in range(r + 1):
+            rest = matrix[r, c]
+            for j in range(c):
+                rest -= factor[r, j] * conj(factor[c, j])
+            if c < r:
+                factor[r, c] = rest * real(factor[c, c])
+            else:
+                factor[r, r] = cplx(1 / sqrt(maximum(real(rest), 0) + load))
+
+
+@kernel
+def substitute(factor: Array, row: Array) -> None:
+    """Turn `row` into row @ inverse(matrix), given the matrix's factor. For kernels."""
+    for r in range(len(row)):
+        rest = row[r]
+        for j in range(r):
+            rest -= row[j] * conj(factor[r, j])
+        row[r] = rest * real(factor[r, r])
+    for r in range(len(row) - 1, -1, -1):
+        rest = row[r]
+        for j in range(r + 1, len(row)):
+            rest -= row[j] * factor[j, r]
+        row[r] = rest * real(factor[r, r])
+
+
+@kernel
+def _solve(start: int, stop: int, gram: Array, loading: float, out: Array) -> None:
+    space = np.empty(gram.shape[2:], np.float32)
+    gram, out, factor = complexes(gram), complexes(out), complexes(space)
     for i in range(start, stop):
-        for k in range(cross.shape[1]):
-            if k < gram.shape[1]:  # Cholesky, with the diagonal stored inverted
-                matrix, trace = gram[i, k], real(0)
-                for r in range(rows):
-                    trace += real(matrix[r, r])
-                load = trace * (loading / rows) + TINY
-                for r in range(rows):
-                    for c in range(r + 1):
-                        rest = matrix[r, c]
-                        for j in range(c):
-                            rest -= factor[r, j] * conj(factor[c, j])
-                        if c < r:
-                            factor[r, c] = rest * real(factor[c, c])
-                        else:
-                            factor[r, r] = cplx(1 / sqrt(maximum(real(rest), 0) + load))
-            answer = out[i, k]
-            for r in range(rows):
-                rest = cross[i, k, r]
-                for j in range(r):
-                    rest -= answer[j] * conj(factor[r, j])
-                answer[r] = rest * real(factor[r, r])
-            for r in range(rows - 1, -1, -1):
-                rest = answer[r]
-                for j in range(r + 1, rows):
-                    rest -= answer[j] * factor[j, r]
-                answer[r] = rest * real(factor[r, r])
+        for k in range(out.shape[1]):
+            if k < gram.shape[1]:
+                factorise(gram[i, k], loading, factor)
+            substitute(factor, out[i, k])
     release(space)
 
 
@@ -126,8 +136,8 @@ def solve(cross: Array, gram: Array, loading: float = 1e-6) -> Array:
 
     `loading` is the share of the mean diagonal that is added to the diagonal.
     """
-    out = simd.empty(*cross.shape)
-    spread(_solve, len(cross), cross, gram, loading, out)
+    out = cross.copy()
+    spread(_solve, len(cross), gram, loading, out)
     return out
 
 
@@ -164,8 +174,30 @@ def apply(filters: Array, x: Array, lags: Sequence[int] = (0,)) -> Array:
     return out
 
 
-def whitener(x: Array) -> Array:
-    """Return the filters that turn x into its principal components at unit power, largest first."""
-    values, vectors = np.linalg.eigh(tiles.by_bin(covariance(x))[:, 0].astype(np.complex128))
-    values = np.maximum(values, 0) + 1e-7 * values[:, -1:] + TINY
-    return tiles.by_tile((vectors.conj() / np.sqrt(values)[:, None]).swapaxes(1, 2)[:, ::-1])
+def split(filters: Array, channels: int) -> Array:
+    """Turn the filter of one output into one per channel, which uses that channel alone."""
+    own = np.tile(np.eye(channels, dtype=np.float32), filters.shape[2] // channels)
+    return filters * own[:, :, None]
+
+
+def whitener(x: Array, channels: int | None = None) -> Array:
+    """Return the filters that give each bin's largest principal components, at unit power.
+
+    The channels are first brought to one level, so their gains do not matter.
+    """
+    gram = tiles.by_bin(covariance(x))[:, 0].astype(np.complex128)
+    balance = (np.einsum("fcc->c", gram).real / len(gram) + TINY) ** -0.5
+    filters = np.empty_like(gram)
+
+    def work(start: int, stop: int) -> None:
+        values, vectors = np.linalg.eigh(gram[start:stop] * np.outer(balance, balance))
+        values = np.maximum(values, 0) + 1e-7 * values[:, -1:] + TINY
+        filters[start:stop] = (vectors.conj() / np.sqrt(values)[:, None]).mT * balance
+
+    spread(work, len(gram))
+    return tiles.by_tile(filters[:, ::-1][:, :channels])
+
+
+def whiten(x: Array, channels: int | None = None) -> Array:
+    """Return each bin's largest principal components, at unit power."""
+    return apply(whitener(x, channels), x)

@@ -22,3 +22,8 @@ def blocks(signal: Signal, size: int = 1 << 18) -> Iterator[np.ndarray]:
     """Yield the whole signal in order, at most `size` samples at a time."""
     for start in range(0, signal.shape[0], size):
         yield signal[start : start + size]
+
+
+def part(progress: Progress | None, start: float, stop: float) -> Progress:
+    """Return the callback for a step that takes the work from one share to another."""
+    return lambda done: progress(start + (stop - start) * done) if progress else None

@@ -6,6 +6,9 @@ neighbouring tiles and smoothing over frequency needs no shuffles. Spare lanes r
 Powers and weights have the same layout with a last axis of 8.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
 from bss.dsp import simd, stft
@@ -15,53 +18,68 @@ from bss.dsp.threads import spread
 
 
 @kernel
-def _pack(spectra: np.ndarray, first: int, out: np.ndarray) -> None:
+def _pack(spectra: np.ndarray, lowest: int, first: int, out: np.ndarray) -> None:
     channels, frames, bins = spectra.shape
     for channel in range(channels):
         for tile in range(len(out)):
+            rows = out[tile, channel, first:]
             for frame in range(frames):
                 for lane in range(LANES):
-                    value = spectra[
-                        channel, frame, np.uint64(min(lane * len(out) + tile, bins - 1))
-                    ]
-                    out[tile, channel, np.uint64(first + frame), lane] = value.real
-                    out[tile, channel, np.uint64(first + frame), LANES + lane] = value.imag
+                    place = np.uint64(min(lowest + lane * len(out) + tile, bins - 1))
+                    value = spectra[channel, frame, place]
+                    rows[frame, lane], rows[frame, LANES + lane] = value.real, value.imag
 
 
 @kernel
-def _unpack(tiled: np.ndarray, channel: int, first: int, out: np.ndarray) -> None:
+def _unpack(tiled: np.ndarray, channel: int, lowest: int, first: int, out: np.ndarray) -> None:
     for tile in range(len(tiled)):
         rows = tiled[tile, channel, first:]
         for frame in range(out.shape[1]):
             for lane in range(LANES):
-                value = complex(rows[frame, lane], rows[frame, LANES + lane])
-                out[0, frame, lane, tile] = value
+                place = np.uint64(lowest + lane * len(tiled) + tile)
+                out[0, frame, place] = complex(rows[frame, lane], rows[frame, LANES + lane])
 
 
-def analyse(audio: np.ndarray, size: int, hop: int | None = None) -> np.ndarray:
-    """Return the tiled spectra of (samples, channels) audio."""
-    hop = hop or size // 4
-    waves = np.ascontiguousarray(audio.T, np.float32)
-    frames = stft.frame_count(len(audio), hop)
-    out = simd.empty(-(-(size // 2 + 1) // LANES), len(waves), frames, 2 * LANES)
+@dataclass(frozen=True)
+class Grid:
+    """A short-time Fourier transform between audio of a known length and tiled spectra."""
 
-    def work(start: int, stop: int) -> None:
-        for first, end in stft.batches(start, stop, size, len(waves)):
-            _pack(stft.transform(waves, size, hop, first, end), first, out)
+    length: int
+    size: int
+    overlap: int = 4  # frames that cover each sample
+    lowest: int = 0  # bins below this one are left out
 
-    spread(work, frames)
-    return out
+    @property
+    def hop(self) -> int:
+        return self.size // self.overlap
 
+    @property
+    def frames(self) -> int:
+        return stft.frame_count(self.length, self.hop)
 
-def synthesise(tiled: np.ndarray, size: int, length: int, hop: int | None = None) -> np.ndarray:
-    """Return `length` samples of audio from tiled spectra."""
+    def analyse(self, audio: np.ndarray) -> np.ndarray:
+        """Return the tiled spectra of (samples, channels) audio."""
+        waves = np.ascontiguousarray(audio.T, np.float32)
+        tiles = -(-(self.size // 2 + 1 - self.lowest) // LANES)
+        out = simd.empty(tiles, len(waves), self.frames, 2 * LANES)
 
-    def read(channel: int, first: int, end: int) -> np.ndarray:
-        spectra = np.empty((1, end - first, LANES, len(tiled)), np.complex64)
-        _unpack(tiled, channel, first, spectra)
-        return spectra.reshape(1, end - first, -1)[..., : size // 2 + 1]
+        def work(start: int, stop: int) -> None:
+            for first, end in stft.batches(start, stop, self.size, len(waves)):
+                spectra = stft.transform(waves, self.size, self.hop, first, end)
+                _pack(spectra, self.lowest, first, out)
 
-    return stft.overlap_add(read, *tiled.shape[1:3], size, hop or size // 4, length)
+        spread(work, self.frames)
+        return out
+
+    def synthesise(self, tiled: np.ndarray) -> np.ndarray:
+        """Return (samples, channels) audio from tiled spectra."""
+
+        def read(channel: int, first: int, end: int) -> np.ndarray:
+            spectra = np.zeros((1, end - first, self.lowest + LANES * len(tiled)), np.complex64)
+            _unpack(tiled, channel, self.lowest, first, spectra)
+            return spectra[..., : self.size // 2 + 1]
+
+        return stft.overlap_add(read, *tiled.shape[1:3], self.size, self.hop, self.length)
 
 
 def by_bin(tiled: np.ndarray) -> np.ndarray:
@@ -77,3 +95,8 @@ def by_tile(values: np.ndarray) -> np.ndarray:
     parts = [lanes.real, lanes.imag] if np.iscomplexobj(values) else [lanes]
     out = simd.empty(*lanes.shape[:-1], len(parts) * LANES)
     return np.concatenate(parts, axis=-1, out=out)
+
+
+def rows(tiled: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+    """Return a contiguous copy of some channels."""
+    return np.take(tiled, chosen, 1, simd.empty(len(tiled), len(chosen), *tiled.shape[2:]), "clip")

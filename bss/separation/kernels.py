@@ -5,7 +5,7 @@ import numpy as np
 from bss.dsp import simd
 from bss.dsp.jit import kernel
 from bss.dsp.linalg import TINY
-from bss.dsp.simd import LANES, abs2, complexes, conj, cplx, maximum, real, reals, sqrt
+from bss.dsp.simd import LANES, abs2, complexes, conj, cplx, real, reals, sqrt, total
 from bss.dsp.threads import spread
 
 Array = np.ndarray
@@ -71,15 +71,15 @@ def _local(start: int, stop: int, power: Array, reach: int, floor: float, out: A
     for i in range(start, stop):
         low, high = max(0, i - reach), min(len(power), i + reach + 1)
         for n in range(power.shape[1]):
-            total = out[i, n]
-            for t in range(len(total)):
-                total[t] = real(floor * (high - low))
+            sums = out[i, n]
+            for t in range(len(sums)):
+                sums[t] = real(floor * (high - low))
             for j in range(low, high):
                 row = power[j, n]
-                for t in range(len(total)):
-                    total[t] += row[t]
-            for t in range(len(total)):
-                total[t] = (high - low) / total[t]
+                for t in range(len(sums)):
+                    sums[t] += row[t]
+            for t in range(len(sums)):
+                sums[t] = (high - low) / sums[t]
 
 
 def local_weights(power: Array, bins: int, floor: float, out: Array | None = None) -> Array:
@@ -87,3 +87,74 @@ def local_weights(power: Array, bins: int, floor: float, out: Array | None = Non
     out = simd.empty(*power.shape) if out is None else out
     spread(_local, len(power), power, bins // 2, floor, out)
     return out
+
+
+@kernel
+def _spherical(start: int, stop: int, power: Array, out: Array) -> None:
+    power, out = reals(power), reals(out)
+    frames = power.shape[2]
+    for n in range(start, stop):
+        sums, mean = out[0, n], real(TINY)
+        for i in range(len(power)):
+            for t in range(frames):
+                sums[t] += power[i, n, t]
+        for t in range(frames):
+            sums[t] = total(sums[t]) / (len(power) * LANES)
+            mean += sums[t] / frames
+        for t in range(frames):
+            sums[t] = 1 / (sums[t] + 1e-4 * mean)
+
+
+def spherical_weights(power: Array) -> Array:
+    """Return 1 / (the power averaged over all bins), as a single tile: AuxIVA's Gaussian model."""
+    out = np.zeros((1, *power.shape[1:]), np.float32)
+    spread(_spherical, power.shape[1], power, out)
+    return out
+
+
+@kernel
+def _normalise(start: int, stop: int, y: Array, power: Array) -> None:
+    y, power = complexes(y), reals(power)
+    frames = y.shape[2]
+    for i in range(start, stop):
+        for n in range(y.shape[1]):
+            row, energy = y[i, n], real(TINY)
+            for t in range(frames):
+                energy += abs2(row[t])
+            scale = sqrt(frames / energy)
+            for t in range(frames):
+                row[t] *= scale
+                power[i, n, t] = abs2(row[t])
+
+
+def normalise(y: Array) -> Array:
+    """Scale each source in each bin to a mean power of 1, in place, and return the new |y|^2."""
+    power = simd.empty(*y.shape[:-1], LANES)
+    spread(_normalise, len(y), y, power)
+    return power
+
+
+def steer_locally(y: Array, power: Array, sweeps: int, bins: int) -> None:
+    """Steer in place, each source's variance being its own power smoothed over some bins."""
+    weights = simd.empty(*power.shape)
+    for _ in range(sweeps):
+        steer(y, local_weights(power, bins, 1e-3, weights), power)
+
+
+@kernel
+def _share(start: int, stop: int, y: Array, whole: Array) -> None:
+    y, whole = complexes(y), complexes(whole)
+    for i in range(start, stop):
+        for t in range(y.shape[2]):
+            rest, everyone = whole[i, 0, t], real(0)
+            for n in range(y.shape[1]):
+                rest -= y[i, n, t]
+                everyone += abs2(y[i, n, t]) + TINY
+            for n in range(y.shape[1]):
+                y[i, n, t] += rest * ((abs2(y[i, n, t]) + TINY) / everyone)
+
+
+def share_out(y: Array, whole: Array) -> Array:
+    """Add to the sources y, in place and in proportion to power, what they leave of `whole`."""
+    spread(_share, len(y), y, whole)
+    return y

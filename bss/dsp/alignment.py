@@ -81,10 +81,9 @@ def synchronise(
     views, recorders, notes = [], [], []
     for file, clock in zip(files, _clocks(files), strict=True):
         pieces = clock.pieces(first.rate, file.rate)
+        offset = float(0 - clock.lags[0])
         drops = tuple((time, -size) for time, size in clock.jumps)
-        recorder = Recorder(
-            file.name, file.rate, float(0 - clock.lags[0]), clock.drift * 1e6, drops
-        )
+        recorder = Recorder(file.name, file.rate, offset, clock.drift * 1e6, drops)
         source, repairs = _ready_to_resample(file, pieces)
         views.append(Warped(source, first.signal.shape[0], pieces))
         recorders.append(recorder)

@@ -14,7 +14,8 @@ from bss.dsp.drift import (
     ratios,
     search_drift,
 )
-from bss.dsp.following import HALF, RATE, SLOPE_SECONDS, Window, follow, locate_jump, summed
+from bss.dsp.drops import find_jumps, with_small_drops
+from bss.dsp.following import HALF, LEAP, RATE, SLOPE_SECONDS, Window, follow, summed
 from bss.dsp.listening import ACOUSTIC, Ear, summit
 from bss.dsp.offset import best_match, find_matches
 from bss.dsp.warp import Piece
@@ -75,7 +76,7 @@ def compare_clocks(first: Ear, other: Ear) -> Clock | None:
         drift = search_drift(ratios(first, other, times, np.full_like(times, lag), 0), times)
         windows, seconds = follow(first, other, matches, time, lag, drift)
         if np.abs(summed(windows)).max() > _SHARED:
-            return _fit(first, other, windows, seconds, drift)
+            return _fit(first, other, with_small_drops(windows), seconds, drift)
     return None
 
 
@@ -91,7 +92,7 @@ def _fit(first: Ear, other: Ear, windows: list[Window], seconds: float, drift: f
         drift = np.polyfit(times, lags, 1)[0]
     else:
         lags = np.mean(lags - drift * times) + drift * times
-    moments, sizes = np.array(_jumps(first, other, windows, seconds, drift)).reshape(-1, 2).T
+    moments, sizes = np.array(find_jumps(first, other, windows, seconds, drift)).reshape(-1, 2).T
     frames = _frames(times[0] - seconds / 2, times[-1] + seconds / 2, 192)
     steps = (frames[:, None] + FRAME_SECONDS / 2 > moments).astype(float)
     rough = np.interp(frames, times, lags - drift * times) + drift * frames
@@ -118,7 +119,7 @@ def _fit(first: Ear, other: Ear, windows: list[Window], seconds: float, drift: f
 def _real_jumps(found: Ratios, steps: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return a mask of the jumps that are too large for a change of talker, or aid agreement."""
     real = np.ones(len(sizes), bool)
-    small = np.abs(sizes) < 1.5 * ACOUSTIC
+    small = np.abs(sizes) < LEAP
     if small.any():
         best = agreement(found, np.zeros(len(steps)))
         for doubted in (small, *np.diag(small)[small]):
@@ -147,29 +148,15 @@ def _curve(
     knots, lags, corrections = fit(2)
     seconds = np.ptp(frames)
     straightened = found.delayed(np.interp(frames, knots, lags) - rough + steps @ corrections)
-    doubt = max(_LEAST_DRIFT, 3.5 * drift_error(straightened, frames))
-    if np.ptp(lags) < max(_SLIP, doubt * seconds):
+    error = drift_error(straightened, frames)
+    doubt = max(_SLIP, seconds * max(_LEAST_DRIFT, 2 * error))
+    if np.abs(lags).max() < ACOUSTIC:
+        # Files that start together mostly share a clock, and a short clip says little against it.
+        doubt = max(doubt, 3.5 * seconds * error, 3e-4 / seconds**1.5)
+    if np.ptp(lags) < doubt:
         return knots, np.full(2, lags.mean()), corrections
     if seconds > 2 * _KNOT_SECONDS:
         bent = fit(1 + int(seconds / _KNOT_SECONDS))
         if np.ptp(bent[1] - np.interp(bent[0], knots, lags)) > 2 * _SLIP:
             return bent
     return knots, lags, corrections
-
-
-def _jumps(
-    first: Ear, other: Ear, windows: list[Window], seconds: float, drift: float
-) -> list[tuple[float, float]]:
-    """Return the time and size of each change in the windows' `jump`."""
-    jumps = []
-    for index, (before, after) in enumerate(pairwise(windows)):
-        if before.jump == after.jump:
-            continue
-        # A window with little sound, or with the drop in it, may have the wrong side's lag.
-        clear = np.median([window.strength for window in windows]) / 2
-        early = [w for w in windows[: index + 1] if w.jump == before.jump and w.strength > clear]
-        late = [w for w in windows[index + 1 :] if w.jump == after.jump and w.strength > clear]
-        sides = (early or [before])[-3:][0], (late or [after])[:3][-1]
-        time = locate_jump(first, other, *sides, summed(windows), seconds, drift)
-        jumps.append((time, after.jump - before.jump))
-    return sorted(jumps)

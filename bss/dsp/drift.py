@@ -32,6 +32,9 @@ class Ratios:
     phase: np.ndarray  # radians
     omega: np.ndarray  # (bins,), radians per second
 
+    def at(self, bins: np.ndarray) -> "Ratios":
+        return Ratios(self.level.take(bins, 1), self.phase.take(bins, 1), self.omega[bins])
+
     def delayed(self, lags: np.ndarray) -> "Ratios":
         """Return the ratios had each frame of the other recorder been read so much later."""
         turn = (lags[:, None] * self.omega).astype(np.float32)
@@ -54,17 +57,18 @@ def ratios(first: Ear, other: Ear, times: np.ndarray, lags: np.ndarray, drift: f
 
 def agreement(found: Ratios, lags: np.ndarray) -> float:
     """Return how well the frames agree if each is given a further lag."""
-    return float(_pair_sums(found, lags)[0].sum())
+    # Cubes keep the many pairs of unlike frames from outvoting the few that hold one source.
+    return float(np.sum(_pair_sums(found, lags)[0] ** 3))
 
 
 def search_drift(found: Ratios, times: np.ndarray) -> float:
     """Return the steady drift under which the frames agree best, from the whole range."""
-    some = Ratios(*(np.ascontiguousarray(values[..., ::3]) for values in vars(found).values()))
+    some = found.at(np.arange(0, len(found.omega), 3))
     times = times - times.mean()
     steps = int(np.ceil(MAX_DRIFT * np.ptp(times) / 200e-6))
     drifts = np.linspace(-MAX_DRIFT, MAX_DRIFT, 2 * steps + 1)
     start = drifts[np.argmax([agreement(some, drift * times) for drift in drifts])]
-    return float(fit_lags(found, times[:, None], np.array([start]))[0])
+    return float(fit_lags(some, times[:, None], np.array([start]))[0])
 
 
 def fit_lags(found: Ratios, basis: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -72,7 +76,8 @@ def fit_lags(found: Ratios, basis: np.ndarray, start: np.ndarray) -> np.ndarray:
     weights = start.astype(float)
     sums = _pair_sums(found, basis @ weights)
     for _ in range(20):
-        total, pull, stiffness, curvature = sums
+        trust = _trust(sums[0])
+        total, pull, stiffness, curvature = sums * trust
         safe, true = (basis.T @ _laplacian(pairs) @ basis for pairs in (stiffness, curvature))
         step = np.linalg.lstsq(safe, basis.T @ (pull.sum(axis=1) - pull.sum(axis=0)), 1e-12)[0]
         # Reweighted least squares never overshoots, but creeps; Newton's length is tried first.
@@ -81,7 +86,7 @@ def fit_lags(found: Ratios, basis: np.ndarray, start: np.ndarray) -> np.ndarray:
         if np.ptp(basis @ longer) < 3e-7:
             return weights + longer
         sums = _pair_sums(found, basis @ (weights + longer))
-        if sums[0].sum() > total.sum():
+        if np.sum(sums[0] * trust) > total.sum():
             weights += longer
         else:
             weights += step
@@ -90,16 +95,28 @@ def fit_lags(found: Ratios, basis: np.ndarray, start: np.ndarray) -> np.ndarray:
 
 
 def drift_error(found: Ratios, times: np.ndarray) -> float:
-    """Return the standard error of a drift that has been undone, from how bands differ on it."""
+    """Return the standard error of a drift that has been undone.
+
+    It is judged by how the bands differ on it, and by how near and far pairs of frames do: a
+    change of talker shifts the lag by the same amount however long ago it was, and drift does not.
+    """
     band = np.arange(len(found.omega)) // 16 % 8
+    parts = [found.at(np.flatnonzero(band == index)) for index in range(8)]
+    sums = np.array([_pair_sums(part, 0 * times) for part in parts])
     apart = times[:, None] - times
-    pulls, bend = [], 0.0
-    for index in range(8):
-        part = {name: values.compress(band == index, -1) for name, values in vars(found).items()}
-        _, pull, _, curvature = _pair_sums(Ratios(**part), 0 * times)
-        pulls.append(np.sum(pull * apart))
-        bend += np.sum(curvature * apart**2)
-    return float(np.std(pulls, ddof=1) * np.sqrt(8) / bend) if bend > 0 else np.inf
+    lever = _trust(sums[:, 0].sum(axis=0)) * apart
+    pulls, bends = sums[:, 1] * lever, sums[:, 3].sum(axis=0) * lever * apart
+    near = apart < np.ptp(times) / 3
+    if min(bends.sum(), bends[near].sum()) <= 0:
+        return np.inf
+    scatter = np.std(pulls.sum(axis=(1, 2)), ddof=1) * np.sqrt(8) / bends.sum()
+    return float(max(scatter, abs(pulls[:, near].sum()) / bends[near].sum() / 2))
+
+
+def _trust(totals: np.ndarray) -> np.ndarray:
+    """Weigh pairs of frames by how much better they agree than most, as those of one source do."""
+    usual = np.quantile(totals[np.tril_indices(len(totals), -1)], 0.7)
+    return np.maximum(totals - usual, 0) ** 2
 
 
 def _laplacian(pairs: np.ndarray) -> np.ndarray:
@@ -111,9 +128,7 @@ def _pair_sums(found: Ratios, lags: np.ndarray) -> np.ndarray:
     phase = found.delayed(lags).phase
     sums = np.zeros((4, len(lags), len(lags)))
     _compare(found.level, np.cos(phase), np.sin(phase), found.omega, sums)
-    # Summing the cubes of the pairs' agreement keeps the many pairs of unlike frames from
-    # outvoting the few that hold one source.
-    return sums * sums[0] ** 2
+    return sums
 
 
 @kernel

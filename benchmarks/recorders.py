@@ -1,0 +1,113 @@
+"""Two recorders against one: what a late start, drift, another rate and a drop cost.
+
+Run as `python benchmarks/recorders.py`. The hour-long part needs about 2 GB for its inputs.
+"""
+
+import tracemalloc
+
+import numpy as np
+import soundfile as sf
+import soxr
+from common import DATA, header, row, timed, yardstick
+from scipy.signal import oaconvolve
+
+import bss
+from bss.dsp.alignment import synchronise
+from bss.dsp.signal import blocks
+
+scenes = yardstick("scenes")
+RATE = scenes.RATE
+NAMES = ["a.wav", "b.wav"]
+
+# Seconds late, ppm fast, sample rate, samples dropped after 4 s
+RECORDERS = {
+    "0.3 s late, +150 ppm": (0.3, 150, RATE, 0),
+    "5 s early, -200 ppm, 44.1 kHz": (-5, -200, 44100, 0),
+    "20 ppm": (0, 20, RATE, 0),
+    "60 s early, +80 ppm, drops 32 ms": (-60, 80, RATE, 512),
+}
+
+
+def recorded(channel: np.ndarray, late: float, ppm: float, rate: int, lost: int) -> np.ndarray:
+    """Return a channel as another recorder would have it, with other talk before an early start."""
+    channel = np.delete(channel, np.s_[4 * RATE : 4 * RATE + lost])[max(round(late * RATE), 0) :]
+    other = sf.read(DATA / "sources" / "talker-226.flac")[0][::-1]
+    before = np.resize(other - other.mean(), max(round(-late * RATE), 0))
+    return soxr.resample(np.append(before, channel), RATE, rate * (1 + ppm * 1e-6), "VHQ")[:, None]
+
+
+def pair_scenes() -> list[dict]:
+    """Return the pair scenes, and some of them again with one talker after the other."""
+    pairs = [scene for scene in scenes.load(DATA / "scenes.json") if scene["group"] == "pair"]
+    turns = []
+    for scene in pairs[::2]:
+        half, (one, two) = scene["seconds"] / 2, scene["sources"]
+        sources = [one | {"pauses": [[half, 99]]}, two | {"pauses": [[0, half]]}]
+        turns.append(scene | {"name": scene["name"] + " in turn", "sources": sources})
+    return pairs + turns
+
+
+def gain(images: np.ndarray, mix: np.ndarray, audio: np.ndarray) -> float:
+    sources = bss.separate(audio, RATE, sources=2).sources
+    return scenes.improvement(images, mix, sources).mean()
+
+
+def clips() -> None:
+    print("SDR improvement in dB from one recorder, and its change with a second that is:")
+    header("Scene", "One recorder", *RECORDERS, "Worst drift error, ppm", "Time, ms")
+    table = []
+    for scene in pair_scenes():
+        mix, images = scenes.render(scene, DATA)
+        alone = gain(images, mix, mix)
+        changes, errors, times = [], [], []
+        for late, ppm, rate, lost in RECORDERS.values():
+            files = [mix[:, :1], recorded(mix[:, 1], late, ppm, rate, lost)]
+            joined, seconds = timed(lambda: synchronise(files, [RATE, rate], NAMES))  # noqa: B023
+            changes.append(gain(images, mix, joined.signal[:]) - alone)
+            errors.append(abs(joined.recorders[1].drift_ppm - ppm))
+            times.append(seconds)
+        table.append([alone, *changes, max(errors), 1000 * np.median(times)])
+        row(scene["name"], *table[-1])
+    row("Mean of the pair scenes", *np.mean(table[:8], axis=0))
+
+
+def in_step() -> None:
+    mixes = [scenes.render(scene, DATA)[0] for scene in scenes.load(DATA / "scenes.json")]
+    mixes += [scenes.render(scene, DATA)[0] for scene in pair_scenes()[8:]]
+    mixes.append(sf.read(DATA / "real" / "two-talkers-5-mics.flac")[0])
+    for name in ("rss", "rsm2"):
+        mixes.append(np.array([sf.read(DATA / "real" / f"{name}_m{m}.wav")[0] for m in "AB"]).T)
+    untouched = 0
+    for mix in mixes:
+        count = mix.shape[1]
+        joined = synchronise(np.hsplit(mix, count), [RATE] * count, ["file"] * count)
+        untouched += np.array_equal(joined.signal[:], mix.astype(np.float32))
+    print(f"\nRecordings in step, a file per channel, left untouched: {untouched} of {len(mixes)}")
+
+
+def hour() -> None:
+    rng, length, at = np.random.default_rng(0), 3600 * RATE, 0
+    seats = [sf.read(path, dtype="float32")[0] for path in sorted(DATA.glob("rooms/*e2a-ring/*"))]
+    mix = 1e-4 * rng.standard_normal((2, length), np.float32)
+    for path in sorted(DATA.glob("speech/train/**/*.flac")):
+        speech = sf.read(path, dtype="float32")[0]
+        image = oaconvolve(speech[None] - speech.mean(), seats[rng.integers(3)].T[[0, 4]], axes=1)
+        mix[:, at : at + image.shape[1]] += image[:, : length - at]
+        if (at := at + int(len(speech) * rng.uniform(0.7, 1.1))) >= length:
+            break
+    first = soxr.resample(mix[0], RATE, 48000)[:, None]
+    second = soxr.resample(mix[1, 200 * RATE :], RATE, 48000 * (1 + 173.3e-6))[:, None]
+    joined, seconds = timed(lambda: synchronise([first, second], [48000] * 2, NAMES))
+    reading = timed(lambda: sum(map(len, blocks(joined.signal))))[1]
+    tracemalloc.start()
+    synchronise([first, second], [48000] * 2, NAMES)
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    print("\nAn hour at 48 kHz, the second recorder 200 s late and 173.3 ppm fast:")
+    header("Drift error, ppm", "Measuring, s", "Reading it all, s", "Peak memory, MB")
+    row(f"{abs(joined.recorders[1].drift_ppm - 173.3):.4f}", seconds, reading, peak)
+
+
+if __name__ == "__main__":
+    clips()
+    in_step()
+    hour()

@@ -97,6 +97,23 @@ def test_mp3_with_no_length_in_its_header_is_read_to_the_end(tmp_path, name):
     assert decibels(audio, read_audio(path)[0][1105:][: len(audio)]) > 15
 
 
+@pytest.mark.parametrize("tail", [bytes(3000), b"LYRICSBEGIN" + b"la " * 200], ids=len)
+def test_what_follows_an_mp3_is_harmless_but_a_hole_in_it_is_not(tmp_path, tail):
+    path = encode(tmp_path / "a.mp3", tones(rate=32000), 32000, "libmp3lame")
+    clean, data = read_audio(path)[0], path.read_bytes()
+    path.write_bytes(data + tail)
+    np.testing.assert_array_equal(read_audio(path)[0][: len(clean)], clean)
+    path.write_bytes(data + tail + data)
+    assert "damaged" in refusal(path)
+
+
+def test_change_of_rate_partway_is_refused(tmp_path):
+    path = tmp_path / "a.aac"
+    parts = [encode(path, tones(), rate, "aac").read_bytes() for rate in (48000, 16000)]
+    path.write_bytes(b"".join(parts))
+    assert "partway" in refusal(path)
+
+
 def test_sound_tracks_of_a_video(tmp_path):
     silent = encode(tmp_path / "a.mp4", tones(), RATE, "aac", video=True, tracks=0)
     assert "no sound track" in refusal(silent)

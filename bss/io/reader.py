@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from bss.errors import BssError
 from bss.io.formats import MAX_CHANNELS, MAX_RATE, PYAV_SUFFIXES
 from bss.io.outputs import explained
 
+DECODE_BLOCK = 1 << 15  # samples
 SPOOL_IN_MEMORY = 1 << 24  # bytes of decoded audio that are not worth a file
 UNKNOWN_LENGTHS = (0, 2**63 - 1)  # what libsndfile makes of a header that was never finished
 
@@ -168,7 +170,7 @@ def _through_soundfile(
         return block
 
     def decode() -> Iterator[np.ndarray]:
-        while len(block := read(None, 1 << 16)):
+        while len(block := read(None, DECODE_BLOCK)):
             yield block
 
     if file.subtype not in _DIRECT:
@@ -191,27 +193,50 @@ def _through_pyav(path: Path, scratch: Path | None, stack: ExitStack) -> AudioFi
         tracks = container.streams.audio
         if not tracks:
             raise BssError(f"{path} has no sound track; export it again with its sound.")
-        track, rates = tracks[0], set()
+        track, kinds = tracks[0], set()
+        if codec := track.codec_context:
+            _check_limits(path, codec.sample_rate, codec.layout.nb_channels)
 
         def decode() -> Iterator[np.ndarray]:
-            packer = av.AudioResampler(format="flt")
-            for frame in container.decode(track):
-                channels = frame.layout.nb_channels
-                _check_limits(path, frame.sample_rate, channels)
-                rates.add(frame.sample_rate)
+            packer = av.AudioResampler(format="flt", frame_size=DECODE_BLOCK)
+            for frame in chain(_frames(container.demux(track)), [None]):
+                if frame:
+                    kinds.add((frame.sample_rate, frame.layout.name, frame.format.name))
+                if len(kinds) > 1:
+                    raise BssError(
+                        f"{path} changes its rate or channels partway; convert it with ffmpeg."
+                    )
                 for packed in packer.resample(frame):
-                    yield packed.to_ndarray().reshape(-1, channels)
+                    yield packed.to_ndarray().reshape(packed.samples, -1)
 
         try:
             shape, spooled = _spool(path, decode(), scratch, stack)
         except av.FFmpegError:
             raise _damaged(path) from None
-        rate, notes = max(rates, default=1), []
+        rate, notes = kinds.pop()[0] if kinds else 1, []
         if shape[0] / rate < _announced_seconds(track) - 0.5:
             notes.append(_cut_short(path, shape[0] / rate))
         if len(tracks) > 1:
             notes.append(f"{path} has {len(tracks)} sound tracks; the first was used.")
         return AudioFile(path, rate, shape, tuple(notes), spooled)
+
+
+def _frames(packets: Iterator[Any]) -> Iterator[Any]:
+    """Decode PyAV packets. Lyrics or padding after the last frame of an MP3 are not damage."""
+    import av
+
+    junk = None
+    for packet in packets:
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError as error:
+            if packet.stream.container.format.name != "mp3":
+                raise
+            junk = error
+            continue
+        if junk and frames:
+            raise junk
+        yield from frames
 
 
 def _announced_seconds(track: Any) -> float:

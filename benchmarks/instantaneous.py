@@ -44,19 +44,27 @@ def main() -> None:
     from sklearn.decomposition import FastICA
 
     warnings.simplefilter("ignore")
-    header("Sources", "Microphones", "SNR", "bss dB", "scikit-learn dB", "Lead dB", "bss s")
+    names = "bss dB", "scikit-learn dB", "Lead dB", "Median lead dB", "Best matrix dB", "bss s"
+    header("Sources", "Microphones", "SNR", *names)
     cases = [(n, n, None) for n in (2, 3, 4, 8)] + [(2, 2, 30), (2, 2, 10), (4, 4, 20), (2, 6, 20)]
     for count, microphones, snr in cases:
-        results = []
-        for seed in range(5):
+        scores, times = [], []
+        for seed in range(5 if snr else 20):
             rng = np.random.default_rng(seed)
             sources = load(rng.choice(TALKERS, count, replace=False), 10, rng.uniform(0, 20))
             mix = matrix_mix(sources, microphones, rng, snr)
             ours, seconds = timed(lambda mix=mix: bss.separate(mix, RATE).sources)
             theirs = FastICA(count, random_state=seed).fit_transform(mix.astype(float))
-            results.append((mean_sdr(sources, ours), mean_sdr(sources, theirs), seconds))
-        own, peer, _ = np.mean(results, axis=0)
-        row(count, microphones, snr or "none", own, peer, own - peer, np.median(results, axis=0)[2])
+            # The ceiling for any method: least squares, knowing the sources.
+            best = mix @ np.linalg.lstsq(mix.astype(float), sources)[0]
+            # Both separators remove the offset from zero, so it is not scored.
+            centred = [x - x.mean(axis=0, dtype=float) for x in (sources, ours, theirs, best)]
+            scores.append([mean_sdr(centred[0], outputs) for outputs in centred[1:]])
+            times.append(seconds)
+        own, peer, ceiling = np.transpose(scores)
+        lead = own - peer
+        figures = own.mean(), peer.mean(), lead.mean(), np.median(lead), ceiling.mean()
+        row(count, microphones, snr or "none", *figures, np.median(times))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -34,13 +35,14 @@ def compare_models(data: np.ndarray, counts: Iterable[int], *, parts: int = 5) -
     """
     rows, width = data.shape
     fold = folds(rows, parts)
-    whole, seen = moments(data), [moments(data[fold != part]) for part in range(parts)]
+    whole = moments(data)
+    splits = [(moments(data[fold != i]), moments(data[fold == i])) for i in range(parts)]
 
     def judge(
         name: str, factors: int | None, free: int, fit: Callable[[Moments], LatentGaussian]
     ) -> Candidate:
-        own = float(fit(whole).log_likelihood(data).sum())
-        unseen = sum(fit(s).log_likelihood(data[fold == i]).sum() for i, s in enumerate(seen))
+        own = rows * fit(whole).mean_log_likelihood(whole)
+        unseen = sum(b.count * fit(a).mean_log_likelihood(b) for a, b in splits)
         bic = (width + free) * np.log(rows) - 2 * own
         return Candidate(name, factors, width + free, own / rows, float(unseen / rows), float(bic))
 
@@ -49,9 +51,12 @@ def compare_models(data: np.ndarray, counts: Iterable[int], *, parts: int = 5) -
         if count < width:
             yield judge("PPCA", count, free + 1, lambda s: ppca(pca_of_moments(s, count)))
         if count <= most_factors(width):
-            yield judge(
-                "factor analysis", count, free + width, lambda s: maximum_likelihood(s, count)
-            )
+            yield judge("factor analysis", count, free + width, partial(_factors, count))
 
     found = [candidate for count in counts for candidate in with_factors(count)]
     return [*found, judge("full Gaussian", None, width * (width + 1) // 2, full_gaussian)]
+
+
+def _factors(count: int, stats: Moments) -> LatentGaussian:
+    # PPCA's noise has no floor to speak of, so the customary one would be a handicap.
+    return maximum_likelihood(stats, count, tolerance=1e-7, floor=1e-8)

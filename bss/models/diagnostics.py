@@ -98,9 +98,17 @@ def congruence(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
     Both are (variables, factors) loadings. From 0.95 up, two factors count as the same.
     """
+    return np.diag(_cosines(one, matched(one, other)))
+
+
+def matched(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the factors of `other` in the order of those they resemble in `one`."""
+    return other[:, linear_sum_assignment(-_cosines(one, other))[1]]
+
+
+def _cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     lengths = np.outer(np.linalg.norm(one, axis=0), np.linalg.norm(other, axis=0))
-    cosines = np.abs(one.T @ other) / np.where(lengths > 0, lengths, 1)
-    return cosines[linear_sum_assignment(-cosines)]
+    return np.abs(one.T @ other) / np.where(lengths > 0, lengths, 1)
 
 
 def _chi_square(discrepancy: float, rows: int, variables: int, factors: int) -> ChiSquare:

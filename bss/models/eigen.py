@@ -52,12 +52,15 @@ def _orthonormal(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Return orthonormal rows that span what `rows` add to an orthonormal basis."""
     if not len(rows):
         return rows
-    for _ in range(2):  # once is not enough where the rows add almost nothing
+    for _ in range(4):
+        before = np.vecdot(rows, rows)
         rows = rows - rows @ basis.T @ basis
         lower, failed = lapack.dpotrf(rows @ rows.T, lower=True)
         if failed or np.any(lower.diagonal() ** 2 < 1e-12 * np.vecdot(lower, lower)):
             return np.linalg.qr(np.vstack([basis, rows]).T)[0].T[len(basis) :]
         rows = lapack.dtrtri(lower, lower=True)[0] @ rows
+        if np.all(lower.diagonal() ** 2 > 0.01 * before):  # or else rounding error was magnified
+            break
     return rows
 
 

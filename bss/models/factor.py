@@ -57,7 +57,7 @@ def maximum_likelihood(
     problem = _standardise(data, factors)
     search = _Search(problem)
     unique = problem.start if start is None else start / problem.scale**2
-    # While setting each unique variance to what the loadings leave converges fast, nothing beats it.
+    # Setting each unique variance to what the loadings leave is quickest, until it slows.
     while len(search.history) < iterations and not search.slowed():
         search.cost(np.log(np.clip(unique, floor, 1)))
         search.record()
@@ -136,7 +136,7 @@ class _Search:
         self._axes: np.ndarray | None = None
 
     def cost(self, logs: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return log det C + trace(R / C) for the best C with these log variances, and its slope."""
+        """Return log det C + trace(R / C) for the best C with these variances, and its slope."""
         unique, spread, diagonal = np.exp(logs), np.exp(logs / 2), self.problem.diagonal
         values, self._axes = self.problem.decompose(spread, self._axes)
         values = np.maximum(values, 1)

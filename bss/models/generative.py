@@ -57,14 +57,24 @@ class LatentGaussian:
         z = centred @ self.score_weights().T
         centred -= z @ self.loadings.T
         distance = np.square(centred, out=centred) @ (1 / self.unique) + np.vecdot(z, z)
-        volume = np.log(2 * np.pi * self.unique).sum() + np.linalg.slogdet(self._information)[1]
-        return -(distance + volume) / 2
+        return -(distance + self._volume) / 2
+
+    def mean_log_likelihood(self, stats: Moments) -> float:
+        """Return the mean log density of the rows that have these moments."""
+        shift, spread = stats.mean - self.mean, np.sqrt(np.diag(self.covariance))
+        scatter, scale = stats.covariance + np.outer(shift, shift), np.outer(spread, spread)
+        distance = np.linalg.solve(self.covariance / scale, scatter / scale).trace()
+        return float(-(distance + self._volume) / 2)
 
     def sample(self, rows: int, rng: np.random.Generator | np.random.RandomState) -> np.ndarray:
         """Draw (rows, variables) from the model."""
         variables, factors = self.loadings.shape
         noise = rng.standard_normal((rows, variables)) * np.sqrt(self.unique)
         return self.mean + rng.standard_normal((rows, factors)) @ self.loadings.T + noise
+
+    @property
+    def _volume(self) -> float:
+        return np.log(2 * np.pi * self.unique).sum() + np.linalg.slogdet(self._information)[1]
 
     @property
     def _information(self) -> np.ndarray:

@@ -97,7 +97,7 @@ def count_by_share(variances: np.ndarray, share: float = 0.9) -> int:
 
 
 def count_by_elbow(variances: np.ndarray) -> int:
-    """Return how many components come before the scree's elbow: its point furthest below a chord."""
+    """Return how many components precede the scree's elbow, its point furthest below a chord."""
     chord = np.linspace(variances[0], variances[-1], len(variances))
     return max(1, int(np.argmax(chord - variances)))
 

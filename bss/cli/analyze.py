@@ -1,0 +1,118 @@
+"""`bss analyze`."""
+
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bss.cli.app import Force, Json, app, example, print_json
+from bss.errors import BssError
+from bss.io.outputs import staged
+from bss.io.text import to_csv
+
+
+class Extraction(StrEnum):
+    ML = "ml"
+    AXES = "axes"
+
+
+class Rotation(StrEnum):
+    VARIMAX = "varimax"
+    PROMAX = "promax"
+    NONE = "none"
+
+
+class Decimal(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+def _count(text: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="K", help=text)
+
+
+@app.command(
+    epilog=example(
+        "bss analyze mix.wav --plot mix.png --pick 2",
+        "bss analyze survey.csv --factors 3 --rotation promax --scores scores.csv",
+    )
+)
+def analyze(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="INPUT", readable=False, help="A CSV table, or one recording's files."
+        ),
+    ],
+    columns: Annotated[
+        str,
+        typer.Option(
+            "--columns",
+            "--channels",
+            metavar="A,B,C",
+            show_default=False,
+            help="Columns or channels to use, by name or counted from 1.  [default: all]",
+        ),
+    ] = "",
+    decimal: Annotated[
+        Decimal | None, typer.Option(help="The table's decimal mark, if it is in doubt.")
+    ] = None,
+    standardise: Annotated[
+        bool | None,
+        typer.Option(help="Scale variables alike for PCA.  [default: tables yes, audio no]"),
+    ] = None,
+    variance: Annotated[
+        float, typer.Option(metavar="SHARE", help="Share of the variance that PCA should keep.")
+    ] = 0.9,
+    factors: Annotated[int | None, _count("Factors to fit.  [default: parallel analysis]")] = None,
+    extraction: Annotated[
+        Extraction, typer.Option(help="Maximum likelihood or principal axes.")
+    ] = Extraction.ML,
+    rotation: Annotated[
+        Rotation, typer.Option(help="promax lets the factors correlate.")
+    ] = Rotation.VARIMAX,
+    components: Annotated[int | None, _count("Components for ICA.  [default: all]")] = None,
+    pick: Annotated[int | None, _count("Find the best K microphones or columns.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw a PNG, SVG or PDF picture.")
+    ] = None,
+    scores: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a table's factor scores as CSV.")
+    ] = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Fit PCA, factor analysis and ICA to a recording or a table.
+
+    The variables are a recording's channels, or the columns of a table that hold numbers.
+    """
+    from bss.io.variables import is_table, read_variables
+    from bss.models.analysis import Choices, analyse, factor_scores
+    from bss.views.analysis import show_analysis
+
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise BssError(f"Cannot draw {plot}: end its name in .png, .svg or .pdf.")
+    if scores and not is_table(inputs[0]):
+        raise BssError("--scores is for tables; use bss separate for a recording's sources.")
+    scaled = is_table(inputs[0]) if standardise is None else standardise
+    choices = Choices(scaled, variance, components, factors, extraction.value, rotation.value, pick)
+    asked = [name.strip() for name in columns.split(",") if name.strip()]
+    mark = {None: None, Decimal.POINT: ".", Decimal.COMMA: ","}[decimal]
+    with staged(filter(None, [plot, scores]), force=force, inputs=inputs) as stage:
+        table = read_variables(inputs, asked, mark)
+        analysis = analyse(table.values, table.names, choices)
+        analysis = replace(analysis, notes=(*table.notes, *analysis.notes))
+        if scores:
+            found = factor_scores(table.values, analysis)
+            cells = zip(table.lines, *(column.tolist() for column in found.values()), strict=True)
+            stage.write_bytes(scores, to_csv(["line", *found], cells))
+        if plot:
+            from bss.views.analysis_plot import draw_analysis
+
+            stage.write_bytes(plot, draw_analysis(analysis, table.values, plot.suffix[1:].lower()))
+    if json:
+        print_json(analysis)
+    else:
+        show_analysis(analysis)

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from bss.errors import BssError
+from bss.io.table import read_table
+
+VALUES = [[1.5, -2, 1200], [0.25, 7, 30.5], [4, 1e-3, 5]]
+CLEAN = "a,b,c\n1.5,-2,1200\n0.25,7,30.5\n4,1e-3,5\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SAVED = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "semicolons": GERMAN,
+    "thousands": GERMAN.replace("1200", "1.200,00 €").replace("-2", "\u22122"),
+    "tabs": GERMAN.replace(";", "\t"),
+    "spaces": CLEAN.replace(",", "   "),
+    "quoted": CLEAN.replace("1200", '"1,200.0"').replace("-2", "(2)"),
+    "title": "sep=;\nSurvey, wave 2;;\nExported;2024;\n;;\n" + GERMAN,
+    "units and footer": CLEAN.replace("c\n", "c\ncm,kg,s\n") + "\n,,\nSource: us\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.split()),
+    "text": 'who,a,b,c,when\n"Doe, J",1.5,-2,1200,1/2/24\nx;y,0.25,7,30.5,\nz,4,1e-3,5,2/2/24',
+    "gaps": CLEAN.replace("c\n", "c\n1,,\n") + "NA,2,3\n",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(text, encoding="utf-8", **options):
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        return read_table(tmp_path / "t.csv", **options)
+
+    return call
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_as_spreadsheets_save_it_gives_the_clean_values(read, form):
+    table = read(SAVED[form])
+    assert (table.names, table.values.tolist()) == (("a", "b", "c"), VALUES)
+
+
+def test_what_is_left_out_is_named(read):
+    assert read(SAVED["text"]).notes == ("Left out columns of text: who, when.",)
+    gaps = read(SAVED["gaps"])
+    assert gaps.lines == (3, 4, 5) and "2 of 5 rows" in gaps.notes[0]
+
+
+def test_row_numbers_and_totals_are_no_data(read):
+    values = np.random.default_rng(0).integers(1, 99, (9, 3))
+    lines = [f"{i},x,{a},{b},{c}" for i, (a, b, c) in enumerate(values)]
+    table = read("\n".join(["id,who,a,b,c", *lines, ",Total,{},{},{}".format(*values.sum(axis=0))]))
+    assert table.values.tolist() == values.tolist() and len(table.notes) == 3
+
+
+def test_headers_may_be_absent_numeric_or_in_an_old_encoding(read):
+    assert read(CLEAN[6:]).values.tolist() == VALUES
+    assert read(CLEAN.replace("a,b,c", "2001,2002,2003")).names == ("2001", "2002", "2003")
+    assert read(GERMAN.replace("a", "Größe"), "cp1252").values.tolist() == VALUES
+
+
+def test_columns_are_chosen_by_name_or_position(read):
+    assert read(CLEAN, columns=["c", "1"]).values[0].tolist() == [1200, 1.5]
+    with pytest.raises(BssError, match="no column 'd'; choose from a, b, c"):
+        read(CLEAN, columns=["d"])
+
+
+def test_a_doubtful_decimal_mark_is_asked_for(read):
+    text = "a;b\n1,234;5\n2,500;7\n"
+    with pytest.raises(BssError, match=r"1,234 on line 2.*--decimal"):
+        read(text)
+    assert [read(text, decimal=mark).values[0, 0] for mark in ".,"] == [1234, 1.234]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("7", "#DIV/0!"), "'#DIV/0!' under b on line 3"),
+        (CLEAN.replace("7", "1e999"), "under b on line 3"),
+        (GERMAN.replace("0,25", "0.25"), "'0.25' under a on line 3"),
+        (CLEAN.replace("0.25", "0,25"), "Line 3 .* more cells"),
+        ("", "no column of numbers"),
+        ("a,b\nx,y\n", "no column of numbers"),
+    ],
+)
+def test_what_cannot_be_read_names_the_cause(read, text, cause):
+    with pytest.raises(BssError, match=cause):
+        read(text)
+
+
+def test_utf_16_is_refused_with_the_remedy(read):
+    with pytest.raises(BssError, match="CSV UTF-8"):
+        read(CLEAN, "utf-16")

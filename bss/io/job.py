@@ -14,7 +14,8 @@ from bss.io.formats import MAX_CHANNELS, Format
 from bss.io.outputs import Stage, numbered_files
 from bss.io.reader import AudioFile, open_audio
 from bss.io.writer import ColumnWriter, gain_note
-from bss.separation.pipeline import separate_stream
+from bss.separation.clip import Plan
+from bss.separation.pipeline import check_plan, separate_stream
 from bss.separation.result import Output, Verdict
 
 
@@ -29,6 +30,10 @@ class Options:
     iterations: int | None = None
     window: float | None = None
     format: Format = Format.WAV
+
+    def __post_init__(self) -> None:
+        """Refuse now, rather than after decoding, or once for every file of a batch."""
+        check_plan(Plan(self.method, self.sources, self.iterations, self.window, self.dereverb))
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Any
 from bss.errors import BssError
 
 if TYPE_CHECKING:
-    from bss.metrics import compare
     from bss.mixing import mix
-    from bss.separation.pipeline import separate
-    from bss.separation.result import Separation
+    from bss.public.comparison import Comparison, compare
+    from bss.public.separation import Separation, separate
 
-__all__ = ["BssError", "Separation", "compare", "mix", "separate"]
+__all__ = ["BssError", "Comparison", "Separation", "compare", "mix", "separate"]
 
 # Loaded on first use, so that `bss --help` does not wait for numpy and numba.
 _HOMES = {
-    "Separation": "bss.separation.result",
-    "compare": "bss.metrics",
+    "Comparison": "bss.public.comparison",
+    "Separation": "bss.public.separation",
+    "compare": "bss.public.comparison",
     "mix": "bss.mixing",
-    "separate": "bss.separation.pipeline",
+    "separate": "bss.public.separation",
 }
 
 

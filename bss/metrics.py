@@ -34,6 +34,7 @@ class Score:
     shift: int = 0  # samples by which it was moved earlier before scoring
     inverted: bool = False
     span: tuple[int, int] | None = None  # the samples of the reference that were scored
+    silent: bool = False  # the reference is, and so it cannot be scored
 
 
 @dataclass(frozen=True)
@@ -47,23 +48,17 @@ class Comparison:
     notes: tuple[str, ...]  # sentences on what was matched or left out
 
 
-def compare(
+def as_tracks(
     references: Signal | Sequence[np.ndarray],
     estimates: Signal | Sequence[np.ndarray],
-    rate: int | None = None,
-    *,
-    mixture: Signal | None = None,
-    estimate_rate: int | None = None,
-) -> Comparison:
-    """Pair estimates with references for the best mean SDR, and score them.
-
-    references, estimates: (samples, sources), or a list with one recording for each source.
-    rate: of the references and the mixture; needed only along with `estimate_rate`.
-    mixture: improvements are over its first channel.
-    """
+    rate: int | None,
+    mixture: Signal | None,
+    estimate_rate: int | None,
+) -> tuple[list[Track], list[Track], Track | None]:
+    """Turn the arguments of `bss.compare` into those of `compare_tracks`."""
     if (estimate_rate and not rate) or any(r is not None and r < 1 for r in (rate, estimate_rate)):
         raise BssError("Give a positive rate for the references, and for the estimates if other.")
-    return compare_tracks(
+    return (
         _tracks(references, "reference", rate),
         _tracks(estimates, "estimate", estimate_rate or rate),
         None if mixture is None else Track("the mixture", _columns(mixture), 0, rate),
@@ -93,7 +88,7 @@ def compare_tracks(
     mixture: Track | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Do as `compare` for named tracks of any rates and lengths, in bounded memory."""
+    """Pair and score named tracks of any rates and lengths, in bounded memory."""
     check_counts(len(references), len(estimates))
     given = [*references, *estimates, *([] if mixture is None else [mixture])]
     rates = {track.rate for track in given if track.rate}
@@ -118,7 +113,7 @@ def compare_tracks(
     fits = dict(zip(others, best, strict=True))
     baseline = fits.pop(last, None)
 
-    scores = [Score(track.name) for track in references]
+    scores = [Score(one.name, silent=k not in sounding) for k, one in enumerate(references)]
     pairing: list[int | None] = [None] * count
     table = np.reshape([_sdr(fit) for fit in fits.values()], (len(fits), len(heard)))
     for row, column in zip(*linear_sum_assignment(table.T, maximize=True), strict=True):
@@ -142,19 +137,19 @@ def check_counts(references: int, estimates: int) -> None:
         )
 
 
-def _decibels(wanted: np.ndarray | float, unwanted: np.ndarray | float) -> np.ndarray:
+def decibels(wanted: np.ndarray | float, unwanted: np.ndarray | float) -> np.ndarray:
     ratio = np.maximum(wanted, 1e-30) / np.maximum(unwanted, 1e-30)
     return np.clip(10 * np.log10(ratio), -LIMIT_DB, LIMIT_DB)
 
 
 def _sdr(fit: Fit) -> np.ndarray:
-    return _decibels(fit.shares, 1 - fit.shares)
+    return decibels(fit.shares, 1 - fit.shares)
 
 
 def _si_sdr(fit: Fit, reference: int) -> float:
     """Le Roux et al. (2019), at the delay that fits best."""
     share = np.max(fit.products[reference] ** 2)
-    return float(_decibels(share, 1 - share))
+    return float(decibels(share, 1 - share))
 
 
 def _best_fits(
@@ -185,8 +180,8 @@ def _score(references: Sequence[Track], index: int, fit: Fit, baseline: Fit | No
         references[index].name,
         placement.track.name,
         sdr=sdr,
-        sir=float(_decibels(target, joint - target)) if len(references) > 1 else None,
-        sar=float(_decibels(joint, 1 - joint)),
+        sir=float(decibels(target, joint - target)) if len(references) > 1 else None,
+        sar=float(decibels(joint, 1 - joint)),
         si_sdr=si_sdr,
         delay=placement.shift + lag,
         shift=placement.shift,

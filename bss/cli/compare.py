@@ -6,11 +6,19 @@ from typing import Annotated
 
 import typer
 
-from bss.cli.app import Json, app, example, print_json
-from bss.views.terminal import progress_bar
+from bss.cli.app import Force, Json, app, example, print_json
+from bss.errors import BssError
+from bss.io.formats import picture_format
+from bss.io.outputs import staged
+from bss.views.terminal import progress_bar, say
 
 
-@app.command(epilog=example("bss compare images out --mixture mix.wav"))
+@app.command(
+    epilog=example(
+        "bss compare images out --mixture mix.wav",
+        "bss compare images out --plot waves.png --html listen.html",
+    )
+)
 def compare(
     references: Annotated[
         Path, typer.Argument(metavar="REFERENCES", readable=False, help="The true sources.")
@@ -24,6 +32,16 @@ def compare(
             metavar="FILE", readable=False, help="Also show the improvement over its first channel."
         ),
     ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw waveforms and spectrograms as PNG, SVG or PDF."),
+    ] = None,
+    show: Annotated[bool, typer.Option("--show", help="Open that figure in a window.")] = False,
+    html: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write one page with the scores and a player."),
+    ] = None,
+    force: Force = False,
     json: Json = False,
 ) -> None:
     """Score separated sources against the true ones.
@@ -31,18 +49,48 @@ def compare(
     Each side is a file whose channels are the sources, or a folder in which each file is one
     source, taken at its first channel. Order, gain, sign, delay, length and rate are matched first.
     """
-    from bss.io.sources import open_channels, open_sources
+    from bss.io.sources import expand_folders, open_channels, open_sources
     from bss.metrics import compare_tracks
+    from bss.views.names import without_folders
+    from bss.views.overlay import overlay
     from bss.views.scores import show_scores
 
-    with ExitStack() as stack:
-        comparison = compare_tracks(
+    if html and html.suffix.lower() not in (".html", ".htm"):
+        raise BssError(f"Cannot write {html}: end its name in .html, or no browser will open it.")
+    kind = picture_format(plot) if plot else None
+    if plot or show:
+        from bss.views import drawing, figures
+    figure = drawing.window() if show else None
+
+    inputs = expand_folders([references, estimates, *filter(None, [mixture])])
+    with (
+        staged(filter(None, [plot, html]), force=force, inputs=inputs) as stage,
+        ExitStack() as stack,
+    ):
+        tracks = (
             open_sources(references, stack, mixture),
             open_sources(estimates, stack, mixture),
             open_channels(mixture, stack)[0] if mixture else None,
-            stack.enter_context(progress_bar("Scoring")),
         )
+        with progress_bar("Scoring") as progress:
+            comparison = compare_tracks(*tracks, progress)
+        if plot or show or html:
+            matched = overlay(comparison, *tracks, without_folders(inputs))
+        if plot or show:
+            with progress_bar("Drawing") as progress:
+                figure = figures.comparison_figure(matched, figure, progress)
+            if plot and kind:
+                stage.write_bytes(plot, drawing.encode(figure, kind))
+        if html:
+            from bss.views.page import page
+            from bss.views.sheets import comparison_sheet
+
+            stage.write_bytes(html, page(comparison_sheet(matched)).encode())
     if json:
         print_json(comparison)
     else:
         show_scores(comparison)
+        for path in filter(None, [plot, html]):
+            say(f"Wrote {path}")
+    if show and figure:
+        drawing.show(figure)

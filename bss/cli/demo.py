@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 ROOM_MICS = 4
 RT60 = 0.3
+MATRIX = "Three synthetic voices mixed by a matrix"
+ROOM = f"Three synthetic voices in a room ({ROOM_MICS} microphones, RT60 {RT60:g} s)"
 
 
 @dataclass(frozen=True)
@@ -24,37 +26,43 @@ class Trial:
     mixture: Path
     sources: list[Path]
     references: Path
+    report: Path
     method: str
     verdict: "Verdict"
     scores: "Comparison"
 
 
-def _try(stage: Stage, mixed: "Mixture", folder: Path, label: str) -> Trial:
+def _try(stage: Stage, mixed: "Mixture", folder: Path, label: str, title: str) -> Trial:
     """Separate a mixture with the defaults, score it, and write it all into a folder."""
     from bss.dsp.tracks import Track
     from bss.io.writer import write_audio
     from bss.metrics import compare_tracks
     from bss.recordings import NAMES
     from bss.separation.pipeline import separate
+    from bss.views.overlay import overlay
+    from bss.views.page import page
+    from bss.views.sheets import comparison_sheet
 
     with progress_bar(label) as progress:
         result = separate(mixed.mixture, mixed.rate, progress=progress)
     columns = enumerate(result.sources.T, 1)
     outputs = {folder / f"source-{k}.wav": column[:, None] for k, column in columns}
-    scores = compare_tracks(
+    tracks = (
         [Track(name, mixed.references, k, mixed.rate) for k, name in enumerate(NAMES)],
         [Track(path.name, audio, 0, mixed.rate) for path, audio in outputs.items()],
-        Track("the mixture", mixed.mixture, 0, mixed.rate),
+        Track("mix.wav", mixed.mixture, 0, mixed.rate),
     )
-    mixture, references = _fixed_files(folder)
+    scores = compare_tracks(*tracks)
+    mixture, references, report = _fixed_files(folder)
     files = {mixture: mixed.mixture, references: mixed.references, **outputs}
     write_audio(stage, files, mixed.rate)
-    return Trial(mixture, list(outputs), references, result.method, result.verdict, scores)
+    stage.write_bytes(report, page(comparison_sheet(overlay(scores, *tracks), title)).encode())
+    return Trial(mixture, list(outputs), references, report, result.method, result.verdict, scores)
 
 
-def _fixed_files(folder: Path) -> tuple[Path, Path]:
+def _fixed_files(folder: Path) -> tuple[Path, Path, Path]:
     # The references stand apart, or `bss compare` would take them for one of the estimates.
-    return folder / "mix.wav", folder / "references" / "voices.wav"
+    return folder / "mix.wav", folder / "references" / "voices.wav", folder / "report.html"
 
 
 def _show(title: str, trial: Trial) -> None:
@@ -70,7 +78,7 @@ def demo(output: OutputFolder = Path("demo"), force: Force = False, json: Json =
     """Mix three voices, separate them again and show the scores.
 
     The voices are mixed twice: in a simulated room, written to DIR, and by a matrix, written to
-    DIR/matrix. Each gets mix.wav, source-1.wav and so on.
+    DIR/matrix. Each gets a page to listen on, report.html, and mix.wav, source-1.wav and so on.
     """
     from bss.mixing import mix
     from bss.recordings import voices
@@ -79,16 +87,17 @@ def demo(output: OutputFolder = Path("demo"), force: Force = False, json: Json =
     with staged([*_fixed_files(output), *_fixed_files(beside)], force=force) as stage:
         stage.supersede([*numbered_files(output), *numbered_files(beside)])
         audio, rate = voices()
-        matrix = _try(stage, mix(audio, rate), beside, "Separating the matrix mix")
+        matrix = _try(stage, mix(audio, rate), beside, "Separating the matrix mix", MATRIX)
         in_room = mix(audio, rate, mics=ROOM_MICS, rt60=RT60)
-        room = _try(stage, in_room, output, "Separating the room")
+        room = _try(stage, in_room, output, "Separating the room", ROOM)
     if json:
         print_json({"matrix": matrix, "room": room})
         return
-    _show("Three synthetic voices mixed by a matrix", matrix)
-    _show(f"The same voices in a room ({ROOM_MICS} microphones, RT60 {RT60:g} s)", room)
+    _show(MATRIX, matrix)
+    _show(ROOM, room)
     say(f"Play {room.mixture} to hear them all talk at once in the room, then each alone:")
     voice_of = {score.estimate: score.reference for score in room.scores.sources}
     for path in room.sources:
         say(f"  {path}  ({voice_of.get(path.name, 'what is left over')})")
     say(f"The matrix mix and its sources are in {beside}.")
+    say(f"Open {room.report} in a browser to see them and switch between them as they play.")

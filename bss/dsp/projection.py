@@ -27,6 +27,7 @@ class Correlations:
 
     among: np.ndarray  # (references, references, lags)
     across: np.ndarray  # (references, signals, lags)
+    norms: np.ndarray  # (references + signals,): what each was divided by
 
 
 def correlate(read: Callable[[int, int], np.ndarray], length: int, count: int) -> Correlations:
@@ -46,7 +47,7 @@ def correlate(read: Callable[[int, int], np.ndarray], length: int, count: int) -
         spectrum += np.einsum("ahf,bhf->abf", early, late)
     norms = np.sqrt(np.where(energy, energy, 1))
     lags = fft.irfft(spectrum)[..., :TAPS] / np.outer(norms[:count], norms)[..., None]
-    return Correlations(lags[:, :count], lags[:, count:])
+    return Correlations(lags[:, :count], lags[:, count:], norms)
 
 
 def explained(correlations: Correlations, references: Sequence[int]) -> np.ndarray:
@@ -55,6 +56,12 @@ def explained(correlations: Correlations, references: Sequence[int]) -> np.ndarr
     products = np.concatenate([correlations.across[one].T for one in references])
     solved = linalg.solve_triangular(_factor(among), products, lower=True, check_finite=False)
     return np.sum(solved**2, axis=0)
+
+
+def best_filter(correlations: Correlations) -> np.ndarray:
+    """Return the taps that bring a lone reference closest to a lone signal, at their own levels."""
+    taps = linalg.cho_solve((_factor(correlations.among), True), correlations.across[0, 0])
+    return taps * correlations.norms[1] / correlations.norms[0]
 
 
 def _factor(among: np.ndarray) -> np.ndarray:

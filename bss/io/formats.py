@@ -45,6 +45,13 @@ class Format(StrEnum):
         return {Format.WAV: 32, Format.WAV16: 16, Format.FLAC16: 16}.get(self, 24)
 
 
+def picture_format(path: Path) -> str:
+    """Return png, svg or pdf for a picture that the user named, or refuse another suffix."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise BssError(f"Cannot draw {path}: end its name in .png, .svg or .pdf.")
+    return path.suffix[1:].lower()
+
+
 def output_format(path: Path, asked: Format | None = None, channels: int = 1) -> Format:
     """Return the format for an output that the user named, or refuse one that cannot be."""
     suffix = path.suffix.lower()

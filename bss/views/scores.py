@@ -1,6 +1,6 @@
 """Scores as a table."""
 
-from bss.metrics import Comparison
+from bss.metrics import Comparison, Score
 from bss.views.terminal import say, table
 
 HEADINGS = {
@@ -13,17 +13,31 @@ HEADINGS = {
 }
 
 
-def show_scores(comparison: Comparison) -> None:
-    """Print a row for each reference, the means, and the notes."""
+def score_table(comparison: Comparison) -> tuple[list[str], list[list[object]], str]:
+    """Return the columns, a row for each reference and for the means, and a caption."""
     improved = comparison.mean["sdr_improvement"] is not None
     measures = [name for name in HEADINGS if improved or not name.endswith("improvement")]
-    rows = [
+    rows: list[list[object]] = [
         [score.reference, score.estimate, *(getattr(score, name) for name in measures)]
         for score in comparison.sources
     ]
     if len(rows) > 1:
         rows.append(["Mean", "", *(comparison.mean[name] for name in measures)])
-    table(["Reference", "Estimate", *(HEADINGS[name] for name in measures)], rows)
-    say("In dB; higher is better." + " An i marks the improvement over the mixture." * improved)
-    for note in comparison.notes:
-        say(note)
+    columns = ["Reference", "Estimate", *(HEADINGS[name] for name in measures)]
+    legend = " An i marks the improvement over the mixture." * improved
+    return columns, rows, f"In dB; higher is better.{legend}"
+
+
+def score_line(score: Score) -> str:
+    """Return the main scores of one reference in a few words."""
+    values = {name: getattr(score, name) for name in ("sdr", "sir", "sar", "sdr_improvement")}
+    shown = (f"{HEADINGS[name]} {dB:z.1f} dB" for name, dB in values.items() if dB is not None)
+    return ", ".join(shown)
+
+
+def show_scores(comparison: Comparison) -> None:
+    """Print the table and the notes."""
+    columns, rows, caption = score_table(comparison)
+    table(columns, rows)
+    for line in (caption, *comparison.notes):
+        say(line)

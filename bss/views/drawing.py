@@ -1,0 +1,164 @@
+"""The panels that figures of sound are made of, and saving or showing a figure."""
+
+import io
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from librosa.display import specshow
+from matplotlib import pyplot, rc_context
+from matplotlib.axes import Axes
+from matplotlib.backends import BackendFilter, backend_registry
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from bss.dsp.overview import RANGE_DB, Overview, band_edges, frequency_ticks, hertz, levels, mel
+from bss.errors import BssError
+from bss.views.colours import COLOUR_MAP
+from bss.views.terminal import printable
+
+WIDTH = 13.0  # inches, as are all places on a figure
+TEXT = 8.5  # points
+SCREEN_HEIGHT = 950  # pixels that a window can count on
+
+
+class Picture(Figure):
+    """A figure that a notebook shows even if pyplot has never been used there."""
+
+    def _repr_png_(self) -> bytes:
+        return encode(self, "png")
+
+
+def canvas(figure: Figure | None, height: float) -> Figure:
+    """Return an empty figure of this height: a new one, or the caller's."""
+    figure = figure or Picture()
+    figure.clear()
+    figure.set_layout_engine("none")
+    figure.set_size_inches(WIDTH, height)
+    return figure
+
+
+def panel(figure: Figure, left: float, top: float, width: float, height: float) -> Axes:
+    """Add axes, placed from the top left. Fixed places cost nothing; a layout engine, seconds."""
+    across, down = figure.get_size_inches()
+    axes = figure.add_axes(
+        (left / across, 1 - (top + height) / down, width / across, height / down)
+    )
+    axes.tick_params(labelsize=TEXT, length=2.5, pad=2)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    axes.set_title(title, loc="left", size=TEXT + 0.5, pad=3, y=1)
+    axes.set_xlabel(x, size=TEXT, labelpad=2)
+    axes.set_ylabel(y, size=TEXT, labelpad=2)
+
+
+def heading(figure: Figure, top: float, text: str, facts: str = "") -> None:
+    """Write a line across the figure, in which `$` is only a dollar."""
+    y, style = 1 - top / figure.get_figheight(), {"size": 11, "parse_math": False, "va": "baseline"}
+    figure.text(0.2 / WIDTH, y, text, style, weight="bold")
+    figure.text(1 - 0.2 / WIDTH, y, facts, style, ha="right", size=10)
+
+
+def brief(name: str, most: int = 30) -> str:
+    """Return a name fit to draw, without its middle if it is long."""
+    name = printable(name)
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """A time axis for `length` samples, in the unit that suits it."""
+
+    length: int
+    rate: int
+
+    @property
+    def _unit(self) -> tuple[str, int]:
+        return ("min", 60) if self.length > 600 * self.rate else ("s", 1)
+
+    @property
+    def label(self) -> str:
+        return f"Time ({self._unit[0]})"
+
+    def at(self, samples: np.ndarray | float) -> np.ndarray:
+        return np.divide(samples, self.rate * self._unit[1])
+
+    def centres(self, view: Overview) -> np.ndarray:
+        return self.at(view.edges[:-1] + view.step / 2)
+
+    def fit(self, axes: Axes) -> None:
+        axes.set_xlim(0, float(self.at(self.length)))
+        axes.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+
+
+def amplitude_axis(axes: Axes, peak: float) -> None:
+    """Span a peak either way. Ticks carry their own exponent, which leaves room for the title."""
+    axes.set_ylim(-1.08 * (peak or 1), 1.08 * (peak or 1))
+    axes.yaxis.set_major_locator(MaxNLocator(3, symmetric=True, steps=[1, 2, 3, 5, 10]))
+    axes.yaxis.set_major_formatter("{x:z.3g}")
+
+
+def waveform(
+    axes: Axes, view: Overview, row: int, time: Timeline, colour: str, alpha: float = 1.0
+) -> None:
+    """Draw a row's outline. Its edge keeps a peak of one sample visible at any size."""
+    bounds = view.low[row], view.high[row]
+    axes.fill_between(time.centres(view), *bounds, color=colour, alpha=alpha, linewidth=0.6)
+    time.fit(axes)
+
+
+def spectrogram(axes: Axes, view: Overview, row: int, time: Timeline, loudest: float) -> None:
+    # Given coordinates, librosa compiles nothing: that takes seconds, and a writable cache.
+    specshow(
+        levels(view.power[row], loudest),
+        x_coords=time.at(view.edges),
+        y_coords=band_edges(time.rate),
+        x_axis="frames",
+        y_axis="hz",
+        cmap=COLOUR_MAP,
+        vmin=-RANGE_DB,
+        vmax=0,
+        auto_aspect=False,
+        ax=axes,
+    )
+    axes.set_yscale("function", functions=(mel, hertz))
+    axes.set_ylim(0, time.rate / 2)
+    ticks = [0, *frequency_ticks(time.rate)]
+    axes.set_yticks(ticks, [f"{tick / 1000:g}" for tick in ticks])
+    axes.yaxis.set_minor_locator(NullLocator())
+    time.fit(axes)
+
+
+def colour_bar(axes: Axes) -> None:
+    """Fill flat axes with the scale that all spectrograms share."""
+    colours = ScalarMappable(Normalize(-RANGE_DB, 0), COLOUR_MAP)
+    axes.figure.colorbar(colours, axes, orientation="horizontal", ticks=MaxNLocator(4))
+    label(axes, "Level in all spectrograms (dB, 0 is the loudest)")
+
+
+def encode(figure: Figure, format: str) -> bytes:
+    """Return a figure as png, svg or pdf."""
+    picture = io.BytesIO()
+    with warnings.catch_warnings(), rc_context({"svg.hashsalt": "bss"}):
+        warnings.filterwarnings("ignore", "(Glyph .* missing|Matplotlib currently does not)")
+        figure.savefig(picture, format=format, dpi=110)
+    return picture.getvalue()
+
+
+def window() -> Figure:
+    """Return an empty figure for `show`, or refuse if no window can be opened."""
+    if pyplot.get_backend().lower() in backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE):
+        raise BssError("--show needs a screen and Tk or Qt; draw a file with --plot instead.")
+    return pyplot.figure("bss")
+
+
+def show(figure: Figure) -> None:
+    """Open a figure from `window` and wait. A tall one shrinks whole, text and all."""
+    figure.set_dpi(figure.dpi * min(1, SCREEN_HEIGHT / 100 / figure.get_figheight()))
+    figure.set_size_inches(figure.get_size_inches())
+    pyplot.show()

@@ -1,0 +1,183 @@
+"""The figures of a comparison and of a separation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from bss.dsp.overview import Overview, overview, rows_of
+from bss.dsp.signal import Progress
+from bss.metrics import Score
+from bss.views.colours import BLUE, GREY, ORANGE
+from bss.views.drawing import (
+    TEXT,
+    Timeline,
+    amplitude_axis,
+    brief,
+    canvas,
+    colour_bar,
+    heading,
+    label,
+    panel,
+    spectrogram,
+    waveform,
+)
+from bss.views.overlay import ESTIMATE, REFERENCE, RESIDUAL, Overlay, Pair, running_sdr
+from bss.views.page import Sheet
+from bss.views.scores import score_line
+
+CLOSE_UP = 0.025  # seconds
+FREQUENCY = "Freq. (kHz)"
+
+# In inches: each column's left edge and width, then heights.
+WAVES, SPECTRA, DETAILS = (0.85, 4.2), (5.7, 3.85), (10.35, 2.45)
+KEY, PANEL, UPPER, LOWER = 0.75, 0.85, 0.48, 1.62
+SINGLE, DOUBLE = 1.8, 2.95  # a heading with one row of panels, and with two
+
+
+def comparison_figure(
+    overlay: Overlay, figure: Figure | None = None, progress: Progress | None = None
+) -> Figure:
+    """Draw each reference with its estimate, the residual, spectrograms and the SDR over time."""
+    time, views = Timeline(overlay.length, overlay.rate), overlay.overviews(progress)
+    others = [*filter(None, [overlay.mixture]), *overlay.spare]
+    lone = [overview(rows_of([one]), time.length, time.rate, pictured=1) for one in others]
+    heights = [DOUBLE if pair.estimate else SINGLE for pair in overlay.pairs]
+    figure = canvas(figure, KEY + sum(heights) + SINGLE * len(lone) + 0.05)
+    loudest = max(view.power.max() for view in [*views, *lone])
+    _key(figure)
+
+    top = KEY
+    if overlay.mixture:
+        heading(figure, top + 0.2, f"Mixture: {brief(overlay.mixture.name, 60)}")
+        _single(figure, top, lone.pop(0), 0, time, loudest, GREY)
+        top += SINGLE
+    curves = [running_sdr(view, time.rate) for view in views]
+    for pair, view, curve, height in zip(overlay.pairs, views, curves, heights, strict=True):
+        name = brief(pair.reference.name)
+        if pair.estimate:
+            title = f"{name}, estimated by {brief(pair.estimate.name)}"
+            heading(figure, top + 0.2, title, score_line(pair.score))
+            _waves(figure, top, view, time)
+            _spectra(figure, top, view, time, loudest)
+            _close_up(_panel(figure, DETAILS, top + UPPER), pair, view, time.rate)
+            _sdr(_panel(figure, DETAILS, top + LOWER), pair.score, view, time, curve, curves)
+        else:
+            heading(figure, top + 0.2, name, pair.lack)
+            _single(figure, top, view, REFERENCE, time, loudest, BLUE)
+        top += height
+    for track, view in zip(overlay.spare, lone, strict=True):
+        heading(figure, top + 0.2, brief(track.name, 60), "No reference")
+        _single(figure, top, view, 0, time, loudest, ORANGE)
+        top += SINGLE
+    return figure
+
+
+def separation_figure(sheet: Sheet, figure: Figure | None = None) -> Figure:
+    """Draw the waveform and spectrogram of a mixture and of each source, all on one scale."""
+    tracks, time = [lane.track for lane in sheet.lanes], Timeline(sheet.length, sheet.rate)
+    view = overview(rows_of(tracks), time.length, time.rate, pictured=len(tracks))
+    figure = canvas(figure, KEY + SINGLE * len(tracks) + 0.05)
+    columns = (0.85, 5.6), (7.2, 5.6)
+    colour_bar(panel(figure, columns[1][0], 0.3, columns[1][1], 0.12))
+    for row, lane in enumerate(sheet.lanes):
+        top, colour = KEY + row * SINGLE, ORANGE if row else GREY
+        heading(figure, top + 0.2, lane.button, lane.facts)
+        wave = _single(figure, top, view, row, time, view.power.max(), colour, columns)
+        amplitude_axis(wave, view.peaks.max())
+    return figure
+
+
+def _panel(figure: Figure, column: tuple[float, float], top: float) -> Axes:
+    return panel(figure, column[0], top, column[1], PANEL)
+
+
+def _key(figure: Figure) -> None:
+    names = {BLUE: "Reference", ORANGE: "Estimate, matched in delay, sign and level"}
+    figure.legend(
+        [Line2D([], [], color=colour, linewidth=5) for colour in names],
+        list(names.values()),
+        loc="center left",
+        bbox_to_anchor=(0.01, 1 - 0.35 / figure.get_figheight()),
+        ncols=2,
+        frameon=False,
+        fontsize=TEXT + 1,
+    )
+    colour_bar(panel(figure, SPECTRA[0], 0.3, SPECTRA[1], 0.12))
+
+
+def _single(
+    figure: Figure,
+    top: float,
+    view: Overview,
+    row: int,
+    time: Timeline,
+    loudest: float,
+    colour: str,
+    columns: Sequence[tuple[float, float]] = (WAVES, SPECTRA),
+) -> Axes:
+    wave, spectrum = (_panel(figure, column, top + UPPER) for column in columns)
+    waveform(wave, view, row, time, colour)
+    amplitude_axis(wave, view.peaks[row])
+    label(wave, "Waveform", time.label, "Amplitude")
+    spectrogram(spectrum, view, row, time, loudest)
+    label(spectrum, "Spectrogram", time.label, FREQUENCY)
+    return wave
+
+
+def _waves(figure: Figure, top: float, view: Overview, time: Timeline) -> None:
+    both, residual = (_panel(figure, WAVES, top + down) for down in (UPPER, LOWER))
+    waveform(both, view, REFERENCE, time, BLUE)
+    waveform(both, view, ESTIMATE, time, ORANGE, alpha=0.7)
+    waveform(residual, view, RESIDUAL, time, GREY)
+    for axes in (both, residual):
+        amplitude_axis(axes, view.peaks[: RESIDUAL + 1].max())
+    both.tick_params(labelbottom=False)
+    label(both, "Waveforms", y="Amplitude")
+    label(residual, "Residual: estimate less reference", time.label, "Amplitude")
+
+
+def _spectra(figure: Figure, top: float, view: Overview, time: Timeline, loudest: float) -> None:
+    reference, estimate = (_panel(figure, SPECTRA, top + down) for down in (UPPER, LOWER))
+    spectrogram(reference, view, REFERENCE, time, loudest)
+    spectrogram(estimate, view, ESTIMATE, time, loudest)
+    reference.tick_params(labelbottom=False)
+    label(reference, "Reference", y=FREQUENCY)
+    label(estimate, "Estimate", time.label, FREQUENCY)
+
+
+def _close_up(axes: Axes, pair: Pair, view: Overview, rate: int) -> None:
+    """Draw the samples around the reference's peak in its loudest column that was scored."""
+    first = int(np.where(view.energy[ESTIMATE], view.energy[REFERENCE], 0).argmax()) * view.step
+    centre = first + int(np.abs(pair.reference.read(first, first + view.step)).argmax())
+    count = max(16, round(CLOSE_UP * rate))
+    start = max(0, centre - count // 2)
+    rows = pair.rows(start, start + count)[: ESTIMATE + 1]
+    milliseconds = np.arange(count) * 1000 / rate
+    axes.plot(milliseconds, rows[REFERENCE], color=BLUE, linewidth=2.2)
+    axes.plot(milliseconds, rows[ESTIMATE], color=ORANGE, linewidth=1)
+    axes.set(xlim=(0, milliseconds[-1]), xticks=[])
+    amplitude_axis(axes, np.abs(rows).max())
+    label(axes, f"{count * 1000 / rate:.0f} ms from {start / rate:.2f} s on", y="Amplitude")
+
+
+def _sdr(
+    axes: Axes,
+    score: Score,
+    view: Overview,
+    time: Timeline,
+    curve: np.ndarray,
+    curves: Sequence[np.ndarray],
+) -> None:
+    known = np.concatenate([[0.0], *curves])
+    low, high = np.nanmin(known), np.nanmax(known)
+    margin = 0.08 * max(high - low, 10)
+    axes.plot(time.centres(view), curve, color="black", linewidth=1)
+    axes.axhline(score.sdr or 0, color=GREY, linestyle="--", linewidth=0.8)
+    axes.set_ylim(low - margin, high + margin)
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    time.fit(axes)
+    label(axes, "SDR over time (dashed: overall)", time.label, "SDR (dB)")

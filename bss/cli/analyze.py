@@ -11,6 +11,7 @@ from bss.cli.app import Force, Json, app, example, print_json
 from bss.errors import BssError
 from bss.io.outputs import staged
 from bss.io.text import to_csv
+from bss.views.terminal import progress_bar
 
 
 class Extraction(StrEnum):
@@ -100,9 +101,12 @@ def analyze(
     choices = Choices(scaled, variance, components, factors, extraction.value, rotation.value, pick)
     asked = [name.strip() for name in columns.split(",") if name.strip()]
     mark = {None: None, Decimal.POINT: ".", Decimal.COMMA: ","}[decimal]
-    with staged(filter(None, [plot, scores]), force=force, inputs=inputs) as stage:
+    with (
+        staged(filter(None, [plot, scores]), force=force, inputs=inputs) as stage,
+        progress_bar("Analysing") as progress,
+    ):
         table = read_variables(inputs, asked, mark)
-        analysis = analyse(table.values, table.names, choices)
+        analysis = analyse(table.values, table.names, choices, progress)
         analysis = replace(analysis, notes=(*table.notes, *analysis.notes))
         if scores:
             found = factor_scores(table.values, analysis)

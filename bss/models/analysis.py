@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bss.dsp.signal import Progress
 from bss.errors import BssError
 from bss.models import diagnostics, gaussianity, selection
 from bss.models.comparison import Candidate, compare_models
@@ -120,7 +121,12 @@ def usable(data: np.ndarray, names: Sequence[str], source: str) -> tuple[list[in
     return kept, notes
 
 
-def analyse(data: np.ndarray, names: Sequence[str], choices: Choices) -> Analysis:
+def analyse(
+    data: np.ndarray,
+    names: Sequence[str],
+    choices: Choices,
+    progress: Progress = lambda share: None,
+) -> Analysis:
     """Analyse float64 (rows, variables), all of which are `usable`."""
     stats = moments(data)
     rows, width = data.shape
@@ -136,7 +142,11 @@ def analyse(data: np.ndarray, names: Sequence[str], choices: Choices) -> Analysi
         report = factor_procedure(
             data, factors, extraction=choices.extraction, rotate=choices.rotation
         )
+    progress(0.2)
+    models = compare_models(data, range(max(factors - 2, 0), factors + 3))
+    progress(0.5)
     independent = _independent(data, stats, standard.leading(choices.components or standard.rank))
+    progress(0.9)
     searches = {"forward": selection.forward, "backward": selection.backward}
     return Analysis(
         variables=tuple(names),
@@ -158,7 +168,7 @@ def analyse(data: np.ndarray, names: Sequence[str], choices: Choices) -> Analysi
         ),
         factor_counts=counts,
         factor_analysis=report,
-        models=tuple(compare_models(data, range(max(factors - 2, 0), factors + 3))),
+        models=tuple(models),
         ica=independent,
         subsets={name: run(stats, choices.pick) for name, run in searches.items() if choices.pick},
         notes=tuple(_notes(names, counts, report, independent)),

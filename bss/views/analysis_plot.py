@@ -22,7 +22,7 @@ def draw_analysis(analysis: Analysis, data: np.ndarray, format: str) -> bytes:
     with rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(15, 9.5), layout="constrained")
-        top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=(1.1, 1)))
+        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.1, 1))[:, 0]
         scree, loadings, scatter = top.subplots(1, 3)
         _scree(scree, analysis)
         _loadings(loadings, analysis)

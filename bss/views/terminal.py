@@ -13,7 +13,7 @@ from datetime import timedelta
 LOG_EVERY = 5.0  # seconds between lines of progress where there is no terminal to draw a bar on
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_NUMBER = re.compile(r"([-+]?[\d.]+( ?\S+)?|-|)")
+_NUMBER = re.compile(r"([-+]?[\d.]+( ?[^\s(]+)?|-|)")
 
 
 def printable(text: str) -> str:

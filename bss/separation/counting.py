@@ -14,14 +14,12 @@ from bss.separation.kernels import power_of
 Array = np.ndarray
 OWN_DB = 3.0  # echoes and noise seldom reach this novelty; talkers are mostly above 5 dB
 _EDGES = np.geomspace(400, 6300, 25) - 300  # Hz
-_STEADY_SHARE, _STEADY_DB = 0.6, -10.0  # a fan or a tap is a source if it is this steady and loud
 
 
 def envelopes(power: Array, window: float) -> Array:
-    """Return tiled power summed in bands from 100 Hz to 6 kHz: (bands, sources, frames)."""
-    by_bin = tiles.by_bin(power)
-    edges = np.unique(np.minimum(_EDGES * window, len(by_bin)).astype(int))
-    bands = np.array([by_bin[a:b].sum(0) for a, b in pairwise(edges)], float)
+    """Sum (bins, sources, frames) power in bands from 100 Hz to 6 kHz. The window is in seconds."""
+    edges = np.unique(np.minimum(_EDGES * window, len(power)).astype(int))
+    bands = np.array([power[a:b].sum(0) for a, b in pairwise(edges)], float)
     return bands + 1e-6 * bands.mean((1, 2), keepdims=True) + 1e-12 * bands.mean() + 1e-200
 
 
@@ -48,6 +46,17 @@ def novelty(candidates: Array, known: Array) -> tuple[Array, Array]:
     return np.average(own, 0, weight), np.average(parts[..., -1] / parts.sum(2), 0, weight)
 
 
+def relative_levels(bands: Array) -> Array:
+    """Return each envelope's level in dB, relative to the loudest."""
+    energy = bands.sum((0, 2))
+    return 10 * np.log10(energy / energy.max())
+
+
+def is_loud_noise(steady: Array, level: Array) -> Array:
+    """Say which outputs are a fan or a tap: a source with no envelope, but too loud for hiss."""
+    return (steady > 0.6) & (level > -10)
+
+
 def choose(x: Array, y: Array, least: int | None, window: float) -> list[int]:
     """Return which of the outputs y, found in the tiled spectra x, are sources: surest first.
 
@@ -57,14 +66,13 @@ def choose(x: Array, y: Array, least: int | None, window: float) -> list[int]:
         return list(range(least))
     gain = power_of(linalg.regress(x, y)).mean(1)[:, :, None]
     # The cut at either end of a clip is not a sound.
-    bands = envelopes(power_of(y) * gain, window)[..., 2:-2]
-    level = 10 * np.log10(bands.sum((0, 2)))
-    level -= level.max()
+    bands = envelopes(tiles.by_bin(power_of(y) * gain), window)[..., 2:-2]
+    level = relative_levels(bands)
     others = np.argsort(-level).tolist()
     chosen = [others.pop(0)]
     while others:
         own, steady = novelty(bands[:, others], bands[:, chosen])
-        is_source = (own > OWN_DB) | (steady > _STEADY_SHARE) & (level[others] > _STEADY_DB)
+        is_source = (own > OWN_DB) | is_loud_noise(steady, level[others])
         if not is_source.any() and len(chosen) >= (least or 1):
             break
         chosen.append(others.pop(np.argmax(100 * is_source + own + 0.2 * level[others])))

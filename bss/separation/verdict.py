@@ -1,11 +1,58 @@
-"""Judging a separation without references."""
+"""Judging a separation without references.
+
+Two signs are read from the outputs. A clean output has an envelope of its own (novelty), and
+shares no fixed phase relation with another output (leak). The thresholds are calibrated against
+true SDR by benchmarks/verdicts.py.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
+from bss.dsp.stft import stft, window_size
+from bss.separation import counting
+from bss.separation.choice import one_matrix_explains
 from bss.separation.result import Verdict
 
+Array = np.ndarray
+_GOOD_DB = 50.5  # of `_Signs.clarity`
+_DISTINCT_DB, _CLEAR_DB = 3.6, 4.5  # the least novelty of any output, to pass and to be good
 
-def active_share(sources: np.ndarray, rate: float) -> np.ndarray:
+_CAUSES = {
+    "single": (
+        "Only one source was found: one is all there is, or several sound from one place.",
+        "If there are several, seat them apart or move the microphones between them.",
+    ),
+    "noise": (
+        "Background noise is loud beside the sources.",
+        "Move the microphones nearer, switch off fans, or add a microphone.",
+    ),
+    "fewer": (
+        "An output holds only echoes of the others: there are fewer sources than outputs, "
+        "or two of them sound from one place.",
+        "Ask for fewer sources, or seat people in different directions from the microphones.",
+    ),
+    "alike": (
+        "The outputs hold much the same sound.",
+        "Leave the method on auto, and record raw channels with the microphones further apart.",
+    ),
+    "crowd": (
+        "With more sources than microphones, sounds that coincide cannot be fully parted.",
+        "Record with at least as many microphones as sources.",
+    ),
+    "short": (
+        "The recording is too short to learn the room from.",
+        "Give 10 s or more in which every source is heard.",
+    ),
+    "leak": (
+        "There may be more sources than outputs, a very echoing room, or movement.",
+        "Give the number of sources, add microphones, or move them nearer and keep them still.",
+    ),
+}
+
+
+def active_share(sources: Array, rate: float) -> Array:
     """Return the share of 50 ms frames in which each source is within 20 dB of its loud ones."""
     size = max(1, round(0.05 * rate))
     frames = sources[: len(sources) // size * size].reshape(-1, size, sources.shape[1])
@@ -14,6 +61,86 @@ def active_share(sources: np.ndarray, rate: float) -> np.ndarray:
     return np.mean(power > 0.01 * loud, 0)
 
 
-def judge(sources: np.ndarray, audio: np.ndarray, rate: int) -> Verdict:
+@dataclass(frozen=True)
+class _Signs:
+    novelty: Array  # dB, of each output that is not steady noise
+    leak: float  # dB
+    floor: float  # the quiet frames of the outputs' sum against its mean, in dB
+    shared: float  # dB; how much of an output is in step with another, as one matrix would leak it
+
+    @property
+    def clarity(self) -> float:
+        # Each further output takes some novelty from the rest by chance.
+        return self.novelty.mean() + self.novelty.max() - self.leak + 2 * len(self.novelty)
+
+
+def _shared(y: Array) -> float:
+    """Return the largest part of two outputs that is in or against phase beyond chance."""
+    size = np.abs(y) + 1e-20
+    doubled = (y * y / size / np.sqrt(np.sum(size**2, (0, 2)))[:, None]).swapaxes(0, 1)
+    doubled = doubled.reshape(y.shape[1], -1)
+    return float(20 * np.log10(np.abs(np.tril((doubled @ doubled.conj().T).real, -1)).max() + 1e-9))
+
+
+def _leak(y: Array) -> float:
+    """Return how far the phase between two outputs persists over frames that do not overlap."""
+    power = y.real**2 + y.imag**2
+    mean = power.mean(2, keepdims=True) + 1e-20
+    everyone = (power / mean).sum(1, keepdims=True)
+    y = y / np.sqrt(mean * (everyone + 0.1 * y.shape[1]))
+    weight = mean.sum((1, 2)) ** 0.3
+    shared = np.zeros(y.shape[1])
+    for pair in map(list, combinations(range(y.shape[1]), 2)):
+        cross = y[:, pair[0]] * y[:, pair[1]].conj()
+        shared[pair] += sum(weight @ np.vecdot(cross[:, n:], cross[:, :-n]).real for n in (2, 3, 4))
+    own = 3 * weight @ np.square(y.real**2 + y.imag**2).sum(2) + 1e-20
+    return float(10 * np.log10(max(np.max(shared / own), 10**-3.2)))
+
+
+def _read(sources: Array, rate: int) -> _Signs:
+    size = window_size(min(0.096, len(sources) / rate / 12), rate)
+    window = size / rate
+    y = stft(sources / np.abs(sources).max(), size, size // 2)[: round(6000 * window) + 1, :, 1:-1]
+    y = np.ascontiguousarray(y[..., np.abs(y[len(y) // 8]).any(0)])  # without digital silence
+    bands = counting.envelopes(y.real**2 + y.imag**2, window)
+    each = [counting.novelty(bands[:, [k]], np.delete(bands, k, 1)) for k in range(y.shape[1])]
+    own, steady = np.array(each)[..., 0].T
+    noise = counting.is_loud_noise(steady, counting.relative_levels(bands)) & (own < 4)
+    total = bands.sum((0, 1))
+    return _Signs(
+        novelty=own if noise.all() else own[~noise],
+        leak=_leak(y[round(100 * window) : round(4000 * window)]),
+        floor=float(10 * np.log10(np.quantile(total, 0.1) / total.mean())),
+        shared=_shared(y),
+    )
+
+
+def _unmixed(signs: _Signs, sources: Array, audio: Array, rate: int) -> bool:
+    """Say whether a mix by one matrix came apart, which shows even for music and steady tones."""
+    if signs.shared > -25 or sources.shape[1] > audio.shape[1]:
+        return False
+    unit = sources / sources.std(0, dtype=float)
+    gaussian = np.abs(np.mean(np.square(unit * unit), 0) - 3) < 0.4
+    steady = signs.floor > -1.5 and np.count_nonzero(gaussian) < 2
+    return (steady or signs.novelty.min() > _DISTINCT_DB) and one_matrix_explains(audio, rate)
+
+
+def judge(sources: Array, audio: Array, rate: int) -> Verdict:
     """Rate (samples, sources) that were separated from (samples, channels) audio."""
-    return Verdict("partial", "The result has not been judged.", "Listen to it.")
+    single = sources.shape[1] == 1
+    signs = _read(np.hstack([sources, audio[:, :1] - sources]) if single else sources, rate)
+    worst, noisy = signs.novelty.min(), signs.floor > -11
+    if not single and _unmixed(signs, sources, audio, rate):
+        return Verdict("good", None, None)
+    if worst < _DISTINCT_DB:
+        if single:
+            return Verdict("partial", *_CAUSES["noise" if signs.floor > -6 else "single"])
+        clear = np.count_nonzero(signs.novelty > _CLEAR_DB)
+        cause = "noise" if noisy else "fewer" if clear else "alike"
+        return Verdict("partial" if clear > 1 else "failed", *_CAUSES[cause])
+    if sources.shape[1] > audio.shape[1]:  # masks make any output look clean
+        return Verdict("partial", *_CAUSES["crowd"])
+    if worst > _CLEAR_DB and signs.clarity > _GOOD_DB:
+        return Verdict("good", None, None)
+    cause = "short" if len(audio) < 5 * rate else "noise" if noisy else "leak"
+    return Verdict("partial", *_CAUSES[cause])

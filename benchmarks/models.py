@@ -43,6 +43,8 @@ def race(ours: Callable[[], object], theirs: Callable[[], object]) -> tuple:
 
 def fastica() -> None:
     header("Channels", "Seconds", "bss ms", "scikit-learn ms", "Times", "bss dB", "scikit-learn dB")
+    # The first call in a process loads a compiled kernel, which takes a few tenths of a second.
+    estimators.FastICA().fit(np.random.default_rng(0).laplace(size=(9000, 2)).astype(np.float32))
     every = []
     for channels in (2, 4, 8):
         for seconds in (10, 30, 120):

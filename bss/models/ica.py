@@ -25,8 +25,11 @@ class Unmixing:
 
 def log_cosh(y: np.ndarray, alpha: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """G(y) = log cosh(alpha y) / alpha, a good choice for most sources."""
-    y = np.ascontiguousarray(y)
-    _tanh(y.reshape(-1), np.array([alpha / 2, 4.5, *_FRACTION], y.dtype))
+    if y.size < 4096:  # a small table is done before the kernel could be loaded
+        y = np.tanh(alpha * y)
+    else:
+        y = np.ascontiguousarray(y)
+        _tanh(y.reshape(-1), np.array([alpha / 2, 4.5, *_FRACTION], y.dtype))
     return y, alpha * (1 - np.vecdot(y, y) / y.shape[-1])
 
 

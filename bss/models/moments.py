@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from bss.errors import BssError
 
 BLOCK_VALUES = 1 << 16  # a block of this many values stays in the cache
-NARROW = 16  # variables
+NARROW = 10  # variables
 
 
 @dataclass(frozen=True)

@@ -47,26 +47,32 @@ def pair_scenes() -> list[dict]:
     return pairs + turns
 
 
-def gain(images: np.ndarray, mix: np.ndarray, audio: np.ndarray) -> float:
-    sources = bss.separate(audio, RATE, sources=2).sources
-    return scenes.improvement(images, mix, sources).mean()
+def gain(images: np.ndarray, mix: np.ndarray, sources: np.ndarray, skip: float = 0) -> float:
+    """Return the SDR improvement after the first `skip` seconds."""
+    start = int(skip * RATE)
+    return scenes.improvement(images[start:], mix[start:], sources[start:]).mean()
 
 
 def clips() -> None:
     print("SDR improvement in dB from one recorder, and its change with a second that is:")
-    header("Scene", "One recorder", *RECORDERS, "Worst drift error, ppm", "Time, ms")
+    first, *others = RECORDERS
+    columns = [first, "The same, from 0.8 s on", *others]
+    header("Scene", "One recorder", *columns, "Worst drift error, ppm", "Time, ms")
     table = []
     for scene in pair_scenes():
         mix, images = scenes.render(scene, DATA)
-        alone = gain(images, mix, mix)
+        alone = bss.separate(mix, RATE, sources=2).sources
         changes, errors, times = [], [], []
         for late, ppm, rate, lost in RECORDERS.values():
             files = [mix[:, :1], recorded(mix[:, 1], late, ppm, rate, lost)]
             joined, seconds = timed(lambda: synchronise(files, [RATE, rate], NAMES))  # noqa: B023
-            changes.append(gain(images, mix, joined.signal[:]) - alone)
+            sources = bss.separate(joined.bridged[:], RATE, sources=2).sources
+            # Until a late recorder starts, and the room's echo of that time ends, there is one.
+            for skip in [0, late + 0.5] if late > 0 else [0]:
+                changes.append(gain(images, mix, sources, skip) - gain(images, mix, alone, skip))
             errors.append(abs(joined.recorders[1].drift_ppm - ppm))
             times.append(seconds)
-        table.append([alone, *changes, max(errors), 1000 * np.median(times)])
+        table.append([gain(images, mix, alone), *changes, max(errors), 1000 * np.median(times)])
         row(scene["name"], *table[-1])
     row("Mean of the pair scenes", *np.mean(table[:8], axis=0))
 

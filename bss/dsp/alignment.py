@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
+from bss.dsp.bridging import Bridged
 from bss.dsp.clock import Clock, compare_clocks
 from bss.dsp.likeness import steady_channels
 from bss.dsp.listening import Ear
 from bss.dsp.repair import Repaired, describe
 from bss.dsp.signal import Signal
-from bss.dsp.survey import Survey, survey
+from bss.dsp.survey import FLAT_RUN, Survey, survey
 from bss.dsp.warp import Piece, Warped
 from bss.errors import BssError
 
@@ -35,6 +37,7 @@ class Synchronised:
     """Several files as one recording."""
 
     signal: Signal  # every channel, on the first file's rate and timeline
+    bridged: Signal  # the same, with a stand-in for the zeros of a missing file: separate this one
     recorders: tuple[Recorder, ...]
     notes: tuple[str, ...]
 
@@ -75,20 +78,24 @@ def synchronise(
     first one's timeline, its channels are zero.
     """
     if len(signals) == 1:
-        return Synchronised(signals[0], (Recorder(names[0], rates[0]),), ())
+        return Synchronised(signals[0], signals[0], (Recorder(names[0], rates[0]),), ())
     files = [_inspect(*file) for file in zip(signals, rates, names, strict=True)]
     first = files[0]
-    views, recorders, notes = [], [], []
+    length = first.signal.shape[0]
+    views, gaps, recorders, notes = [], [], [], []
     for file, clock in zip(files, _clocks(files), strict=True):
         pieces = clock.pieces(first.rate, file.rate)
         offset = float(0 - clock.lags[0])
         drops = tuple((time, -size) for time, size in clock.jumps)
         recorder = Recorder(file.name, file.rate, offset, clock.drift * 1e6, drops)
-        source, repairs = _ready_to_resample(file, pieces)
-        views.append(Warped(source, first.signal.shape[0], pieces))
+        gaps.append(_gaps(file, pieces, length))
+        whole = all(piece.is_whole for piece in pieces) and not gaps[-1]
+        source, repairs = (file.signal, []) if whole or file.channel is None else _repaired(file)
+        views.append(Warped(source, length, pieces))
         recorders.append(recorder)
         notes += [*_corrections(recorder, first), *_coverage(file, pieces, first), *repairs]
-    return Synchronised(_Joined(views), tuple(recorders), tuple(notes))
+    joined = _Joined(views)
+    return Synchronised(joined, _bridged(joined, files, gaps), tuple(recorders), tuple(notes))
 
 
 def _inspect(signal: Signal, rate: int, name: str) -> _File:
@@ -140,11 +147,35 @@ def _clocks(files: list[_File]) -> list[Clock]:
     return clocks
 
 
-def _ready_to_resample(file: _File, pieces: list[Piece]) -> tuple[Signal, list[str]]:
-    """Repair a file that is to be resampled, which would smear or hide its damage."""
+def _gaps(file: _File, pieces: list[Piece], length: int) -> list[tuple[int, int]]:
+    """Return the stretches of the timeline, in samples, for which a file has nothing."""
+    gaps, reached = [], 0
+    for piece in pieces:
+        start = piece.start + max(0, int(np.ceil(-piece.position / piece.step)))
+        stop = piece.start + int(np.ceil((file.signal.shape[0] - piece.position) / piece.step))
+        if start < (stop := min(stop, piece.stop)):
+            gaps.append((reached, start))
+            reached = stop
+    return [(start, stop) for start, stop in [*gaps, (reached, length)] if stop - start > FLAT_RUN]
+
+
+def _bridged(joined: Signal, files: list[_File], gaps: list[list[tuple[int, int]]]) -> Signal:
+    """Fill each file's gaps from the files with sound that have none."""
+    edges = np.cumsum([0] + [file.signal.shape[1] for file in files]).tolist()
+    donors = [
+        edge + file.channel
+        for file, edge, missing in zip(files, edges, gaps, strict=False)
+        if file.channel is not None and not missing
+    ]
+    for file, (start, stop), missing in zip(files, pairwise(edges), gaps, strict=True):
+        if missing and donors and file.channel is not None:
+            joined = Bridged(joined, files[0].rate, range(start, stop), donors[:4], missing)
+    return joined
+
+
+def _repaired(file: _File) -> tuple[Signal, list[str]]:
+    """Repair a file that is to be resampled or bridged, which would smear or hide its damage."""
     length, channels = file.signal.shape
-    if file.channel is None or all(piece.is_whole for piece in pieces):
-        return file.signal, []
     names = [f"channel {channel + 1} of {file.name}" for channel in range(channels)]
     notes = [
         note

@@ -1,22 +1,26 @@
 """Finding where a recorder dropped samples, and how many."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
 from bss.dsp.following import ALIKE, HALF, HEARD, RATE, Window, advanced, echoes, likeness, summed
 from bss.dsp.listening import Ear, correlate, summit
 
-_LEAST = 3  # samples at the windows' rate; a smaller move cannot be told from a talker's
+# Moves of the lag, in samples at the windows' rate
+_LEAST = 3  # a smaller one cannot be told from a talker's turn of the head
+_NEAR = 16  # the most that a change of talker gives within an array
+_FAR = 160  # and between microphones 3.5 m apart
 
 
 def with_small_drops(windows: list[Window]) -> list[Window]:
     """Return the windows with their lags moved wherever all patterns move together for good."""
     for _ in windows:
-        moves = [(*_move(windows, split), split) for split in range(1, len(windows))]
+        splits = product(range(1, len(windows)), (2, 6))
+        moves = [(*_move(windows, split, width), split) for split, width in splits]
         score, shift, split = max(moves, default=(0, 0, 0))
-        if not score:
+        if score <= 0:
             break
         windows = windows[:split] + [_moved(window, shift) for window in windows[split:]]
     return windows
@@ -27,27 +31,35 @@ def _moved(window: Window, samples: float) -> Window:
     return replace(window, lag=lag, jump=jump, pattern=advanced(window.pattern, samples))
 
 
-def _move(windows: list[Window], split: int) -> tuple[float, float]:
+def _move(windows: list[Window], split: int, width: int) -> tuple[float, float]:
     """Return how surely, or 0, and by how many samples the pattern moves between two windows."""
-    before, after = summed(windows[:split][-6:]), summed(windows[split:][:6])
+    before, after = summed(windows[:split][-width:]), summed(windows[split:][:width])
     if min(np.abs(before).max(), np.abs(after).max()) < HEARD:
         return 0, 0
+    away = np.abs(np.arange(-HALF, HALF + 1))
     whole = likeness(before, np.pad(after, HALF))
-    column = int(whole.argmax())
-    in_place = whole[HALF - _LEAST + 1 : HALF + _LEAST].max()
-    if whole[column] <= in_place:
+    in_place = whole[away < _LEAST].max()
+    if whole.max() <= in_place:
         return 0, 0
     early, late = echoes(before), echoes(after)
-    alike = likeness(early, np.pad(late, HALF))[column]
+    alike = np.minimum(whole, likeness(early, np.pad(late, HALF)))
     # Chance alone gives a pattern unit variance, which limits how alike two can be.
     clarity = np.sqrt(np.prod([max(1 - 0.9 / np.mean(rest**2), 0.1) for rest in (early, late)]))
-    if alike < max(ALIKE, 0.6 * clarity):
+    # Talkers share many echoes at microphones that are close together, and few at distant ones.
+    needed = np.where(away > _NEAR, 0.14, max(ALIKE, 0.6 * clarity) if width > 2 else 1)
+    column = int(np.argmax(alike / needed))
+    if alike[column] < needed[column]:
+        column = int(whole.argmax())
+        if away[column] < _FAR or whole[column] < 0.3:
+            return 0, 0
+    # A talker who is heard at one lag on both sides, however long apart, shows that none was lost.
+    before, after = summed(windows[:split]), summed(windows[split:])
+    if away[column] < _FAR:
+        before, after = echoes(before), echoes(after)
+    stayed = before @ after / np.linalg.norm(before) / np.linalg.norm(after)
+    if stayed > 0.7 * (alike if away[column] < _FAR else whole / 2)[column]:
         return 0, 0
-    # A talker who is heard at one lag on both sides, however far away, shows that none was lost.
-    early, late = echoes(summed(windows[:split])), echoes(summed(windows[split:]))
-    if early @ late > 0.7 * alike * np.linalg.norm(early) * np.linalg.norm(late):
-        return 0, 0
-    return float(whole[column] - in_place), summit(whole, column) - HALF
+    return float(alike[column] + whole[column] - in_place), summit(whole, column) - HALF
 
 
 def find_jumps(

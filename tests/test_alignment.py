@@ -1,0 +1,196 @@
+import numpy as np
+import pytest
+from microphones import RATE, Looped, heard, hiss, recorder, room, snr, talkers
+
+from bss import BssError
+from bss.dsp.alignment import synchronise
+from bss.dsp.warp import Piece, Warped
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+MIX = room(talkers(8)[:, :2], mics=3)
+A, B, C = np.hsplit(MIX, 3)
+FIRST_HALF = np.arange(len(MIX)) < len(MIX) // 2
+IN_TURN = talkers(8)[:, :2] * np.column_stack([FIRST_HALF, ~FIRST_HALF])
+
+
+def joined(*files, rates=None):
+    return synchronise(files, rates or [RATE] * len(files), "abcd"[: len(files)])
+
+
+def match(clean, other):
+    """How well two channels agree once a constant delay of up to 2 ms is taken out."""
+    spectra = [np.fft.rfft(one * np.hanning(len(one))) for one in (clean, other)]
+    omega = 2 * np.pi * np.fft.rfftfreq(len(clean))
+    cross = spectra[0] * spectra[1].conj()
+    lag = np.roll(np.fft.irfft(cross), 32)[:65].argmax() - 32
+    for _ in range(4):
+        turned = cross * np.exp(1j * omega * lag)
+        lag -= (omega @ turned.imag) / (omega**2 @ turned.real)
+    error = spectra[0] - spectra[1] * np.exp(-1j * omega * lag)
+    return 20 * np.log10(np.linalg.norm(spectra[0]) / np.linalg.norm(error))
+
+
+def bleeding():
+    one, two = talkers(8)[:, :2].T
+    leaks = [heard(two, 1, echo=1)[:, 0], heard(one, 0, echo=1)[:, 0]]
+    return np.column_stack([one + 0.02 * leaks[0], two + 0.02 * leaks[1]]) + hiss((len(A), 2), 1e-4)
+
+
+def test_a_single_signal_is_not_read():
+    signal = Looped(MIX, 10**9)
+    result = joined(signal)
+    assert result.signal is result.bridged is signal
+    assert (signal.longest, result.notes) == (0, ())
+
+
+@pytest.mark.parametrize(
+    "mix",
+    [
+        MIX,
+        MIX[:RATE],
+        room(IN_TURN, spacing=12),
+        room(IN_TURN, spacing=1, echo=0),
+        talkers(8)[:, :2] @ [[1, 0.4], [0.5, -1]],
+        np.sin(np.arange(2 * RATE)[:, None] * [0.1, 0.37]) @ [[1, 0.4], [0.5, 1]],
+        bleeding(),
+        np.hstack([A, A]),
+        np.hstack([A + 0.3, np.where(np.arange(len(B))[:, None] % 5000, B, np.nan)]),
+        np.hstack([0 * A, A, np.nan * A, B]),
+        np.hstack([hiss(A.shape, 1e-4, 3), A, B]),
+        np.hstack([0 * A, 0 * A]),
+    ],
+)
+def test_files_in_step_are_untouched(mix):
+    result = joined(*np.hsplit(mix, mix.shape[1]))
+    assert result.notes == ()
+    assert np.array_equal(result.bridged[:], mix.astype(np.float32), equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("late", "ppm", "rate"),
+    [(0.3, 150, RATE), (-75, -200, 44100), (0, 20, RATE), (2.5, 200, 48000), (0, 0, 22050)],
+)
+def test_offset_drift_and_rate_are_corrected(late, ppm, rate):
+    result = joined(A, recorder(B, late, ppm, rate), rates=[RATE, rate])
+    found = result.recorders[1]
+    assert found.offset == pytest.approx(late * (1 + ppm * 1e-6), abs=0.001)
+    assert found.drift_ppm == pytest.approx(ppm, abs=0.5)
+    assert np.array_equal(result.signal[:][:, :1], A)
+    assert match(B[3 * RATE :, 0], result.signal[3 * RATE :][:, 1]) > 28
+    said = " ".join(result.notes)
+    assert ("ppm" in said, "b starts" in said) == (ppm != 0, late != 0)
+    assert (f"from {rate} Hz to the 16000 Hz of a" in said) == (rate != RATE)
+
+
+@pytest.mark.parametrize("mix", [room(IN_TURN, spacing=12), bleeding()])
+def test_drift_is_found_across_turns_and_through_weak_bleed(mix):
+    found = joined(mix[:, :1], recorder(mix[:, 1:], 0.5, -90)).recorders[1]
+    assert found.drift_ppm == pytest.approx(-90, abs=1)
+    assert (found.offset, found.drops) == (pytest.approx(0.5, abs=0.01), ())
+
+
+def test_a_late_start_alone_moves_whole_samples():
+    mix = (talkers(8)[:, :2] @ [[1, 0.4], [0.5, 1]]).astype(np.float32)
+    result = joined(mix[:, :1], mix[12345:, 1:])
+    assert np.array_equal(result.signal[12345:], mix[12345:])
+
+
+def test_where_a_file_is_missing_the_rest_is_kept_and_the_stretch_named():
+    result = joined(A, B[RATE : 6 * RATE])
+    assert [note.split(";")[0] for note in result.notes[1:]] == [
+        "b does not cover 0.00 to 1.00 s",
+        "b does not cover 6.00 to 8.00 s",
+    ]
+    plain, bridged = result.signal[:], result.bridged[:]
+    missing, covered = np.r_[: RATE - 9, 6 * RATE + 9 : 8 * RATE], np.s_[RATE + 9 : 6 * RATE - 9]
+    assert not plain[missing, 1].any()
+    assert 0.5 < bridged[missing, 1].std() / B[missing].std() < 1.5
+    assert np.array_equal(bridged[covered], plain[covered])
+    assert np.array_equal(bridged[:, :1], A)
+
+
+def test_sound_outside_the_first_file_is_named():
+    result = joined(A[RATE : 5 * RATE], B)
+    assert result.signal.shape == (4 * RATE, 2)
+    assert [note[:22] for note in result.notes[1:]] == [
+        "The first 1.00 s of b ",
+        "The last 3.00 s of b l",
+    ]
+
+
+def test_the_channels_of_one_file_move_together():
+    both = np.hstack([0 * B, B, np.roll(B, 300)])
+    moved = joined(A, recorder(both, 0.4, 120)).signal[RATE : 7 * RATE]
+    assert snr(moved[:-300, 2], moved[300:, 3]) > 35
+
+
+def test_a_file_is_placed_by_another_if_it_shares_nothing_with_the_first():
+    one, two = talkers(8)[:, :1], talkers(8)[:, 1:2]
+    found = joined(one, recorder(two, 1), recorder(one + two, 0.25)).recorders
+    assert [recorder.offset for recorder in found] == pytest.approx([0, 1, 0.25], abs=1e-4)
+
+
+@pytest.mark.parametrize("lost", [64, 512, RATE])
+@pytest.mark.parametrize("by_first", [False, True])
+def test_dropped_samples_are_followed(lost, by_first):
+    at = int(3.3 * RATE)
+    first, second, truth = A, np.delete(B, np.s_[at : at + lost], axis=0), B
+    if by_first:
+        first, second, truth = np.delete(A, np.s_[at : at + lost], axis=0), B, second
+    result = joined(first, recorder(second, 0.2, 80))
+    ((time, seconds),) = result.recorders[1].drops
+    assert time == pytest.approx(3.3, abs=0.1)
+    assert seconds * RATE == pytest.approx(-lost if by_first else lost, abs=0.5, rel=1e-4)
+    assert any(note.startswith("ab"[not by_first] + " dropped") for note in result.notes)
+    kept = np.r_[RATE // 2 : 3 * RATE, int(4.5 * RATE) : len(first) - 99]
+    assert match(truth[kept, 0], result.signal[:][kept, 1]) > 20
+
+
+def test_files_with_no_sound_in_common_are_refused():
+    with pytest.raises(BssError, match="b has no sound in common with a"):
+        joined(room(talkers()[:, :1])[:, :1], room(talkers()[:, 2:])[:, 1:])
+
+
+def test_a_file_too_short_to_compare_is_refused():
+    with pytest.raises(BssError, match=r"only 0\.25 s of audio in b"):
+        joined(A, B[: RATE // 4])
+
+
+def test_damage_is_repaired_before_resampling_spreads_it():
+    clean = recorder(B, 0.2, 100)
+    damaged = clean.clip(-0.25, 0.25)
+    damaged[::9000] = np.nan
+    result = joined(A, damaged)
+    assert "Repaired 14 NaN" in " ".join(result.notes)
+    assert "of b is clipped" in " ".join(result.notes)
+    assert match(joined(A, clean).signal[:][:, 1], result.signal[:][:, 1]) > 26
+
+
+def test_minutes_of_audio_are_aligned_finely_in_bounded_reads():
+    length = 100 * RATE
+    turns = (np.arange(length)[:, None] // (9 * RATE) + [0, 1]) % 2
+    syllables = np.random.default_rng(1).random((length // 2000, 2)).repeat(2000, axis=0) ** 3
+    mix = room(hiss((length, 2), 0.1, 2) * turns * syllables)
+    other = recorder(mix[:, 1:], 31, -143.21)
+    files = Looped(mix[:, :1], length), Looped(other, len(other))
+    found = joined(*files).recorders[1]
+    assert (found.drift_ppm, found.drops) == (pytest.approx(-143.21, abs=0.03), ())
+    assert max(file.longest for file in files) <= 1 << 19
+
+
+@pytest.mark.parametrize("step", [0.5, 1.0002, 2.75625])
+def test_a_warped_view_is_the_signal_between_its_samples(step):
+    def wave(places):
+        return np.sin(places[:, None] * np.pi * np.array([0.03, 0.9]) / max(step, 1))
+
+    view = Warped(wave(np.arange(20000)), 5000, [Piece(100, 5000, 400.37, step)])
+    assert not view[:100].any()
+    assert snr(wave(400.37 + step * np.arange(4900)), view[100:]) > 85
+
+
+def test_slicing_changes_no_sample():
+    signal = joined(A, recorder(B, 2.5, 150, 44100), rates=[RATE, 44100]).bridged
+    edges = [0, *np.sort(np.random.default_rng(0).integers(len(A), size=20)), len(A)]
+    parts = [signal[edges[index] : edges[index + 1]] for index in range(len(edges) - 1)]
+    assert np.array_equal(np.concatenate(parts), signal[:])

@@ -1,0 +1,86 @@
+"""Damaged recordings and separate recorders, from end to end."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import soundfile as sf
+from audio_files import save
+from microphones import RATE, heard, hiss, recorder, room, snr, talkers
+
+import bss
+from bss.dsp.alignment import synchronise
+
+MIX = room()
+IMAGES = np.column_stack([heard(talkers()[:, seat], seat)[:, 0] for seat in (0, 1)])
+
+
+def score(sources, start=0):
+    return max(snr(IMAGES[start:], sources[start:, order]) for order in ([0, 1], [1, 0]))
+
+
+@cache
+def clean():
+    return bss.separate(MIX, RATE, 2).sources
+
+
+def with_nans():
+    damaged = MIX.copy()
+    damaged[5000::7001, 0] = damaged[6000::9001, 1] = np.nan
+    return damaged
+
+
+@pytest.mark.parametrize(
+    ("audio", "gain"),
+    [
+        (with_nans(), 1),
+        (MIX + np.array([0.2, -0.3]), 1),
+        (MIX * [1e-7, 1e-9], 1e-7),
+        ((MIX * 2**15).round().astype(np.int16), 1),
+        (np.column_stack([hiss(len(MIX), 1e-4, 7), MIX, MIX[:, 0]]), 1),
+    ],
+)
+def test_damage_costs_nothing(audio, gain):
+    assert score(bss.separate(audio, RATE, 2).sources / gain) > score(clean()) - 1 > 12
+
+
+def test_clipped_peaks_do_not_spoil_the_rest():
+    level = np.quantile(np.abs(MIX), 0.999)
+    assert score(bss.separate(MIX.clip(-level, level), RATE, 2).sources) > score(clean()) - 3
+
+
+def test_a_late_recorder_with_its_own_clock_separates_as_well_once_it_runs():
+    files = [MIX[:, :1], recorder(MIX[:, 1:], 0.3, 150)]
+    sources = bss.separate(synchronise(files, [RATE] * 2, "ab").bridged[:], RATE, 2).sources
+    assert score(sources, RATE) > score(clean(), RATE) - 1.5
+
+
+def test_the_command_joins_two_recorders_and_reports_them(cli, tmp_path):
+    first = save(tmp_path / "a.wav", MIX[:, :1], RATE)
+    second = save(tmp_path / "b.flac", recorder(MIX[:, 1:], -2, -150, 44100), 44100, "PCM_24")
+    report = cli("separate", first, second, "-o", tmp_path / "out", "--sources", 2, "--json").json
+    assert report["inputs"][1]["offset"] == pytest.approx(-2, abs=0.002)
+    assert report["inputs"][1]["drift_ppm"] == pytest.approx(-150, abs=0.5)
+    sources = np.column_stack([sf.read(source["file"])[0] for source in report["sources"]])
+    assert score(sources) > score(clean()) - 1.5
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ([MIX[:, :1]], "two or more microphones"),
+        ([MIX[:, :1] * [1, -0.5]], "dual mono"),
+        ([MIX[:, :1], MIX[:, :1]], "dual mono"),
+        ([MIX[:, :1], 0 * MIX[:, :1]], "is silent"),
+        ([0 * MIX], "no sound"),
+        ([MIX[:4000]], "0.25 s"),
+        ([hiss(MIX.shape, 0.1)], "Gaussian noise"),
+        ([MIX[:, :1], talkers()[:, 2:]], "no sound in common"),
+    ],
+)
+def test_the_command_refuses_by_name_and_writes_nothing(cli, tmp_path, files, words):
+    paths = [save(tmp_path / f"{k}.wav", audio, RATE) for k, audio in enumerate(files)]
+    message = cli("separate", *paths, "-o", tmp_path / "out").refusal
+    assert words in message
+    assert "0.wav" in message
+    assert not list(tmp_path.glob("out/*"))

@@ -172,8 +172,8 @@ def _shared_rhythm(cells: np.ndarray) -> float:
 def _same_spectrum(spectra: np.ndarray) -> bool:
     """Say whether whitened channels stay white in every band, to within chance."""
     channels, count, _ = spectra.shape
-    bands = spectra.reshape(channels, count, -1, 8).transpose(2, 0, 1, 3)
-    bands = bands.reshape(-1, channels, count * 8)
+    cells = spectra.reshape(channels, count, -1, 8).transpose(2, 0, 1, 3)
+    bands = cells.reshape(-1, channels, count * 8)
     covariance = (bands @ bands.conj().transpose(0, 2, 1)).real
     power = np.trace(covariance, axis1=1, axis2=2) / channels
     audible = power > 1e-6 * power.max()

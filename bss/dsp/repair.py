@@ -54,7 +54,7 @@ class Repaired:
 def describe(found: Survey, length: int, channel: int, name: str) -> list[str]:
     """Say what `Repaired` does to one channel."""
     notes = []
-    if count := found.invalid[channel]:
+    if 0 < (count := found.invalid[channel]) < length:
         plural = "s" * int(count > 1)
         notes.append(f"Repaired {count} NaN or infinite sample{plural} in {name}.")
     if count := found.clipped[channel]:
@@ -86,8 +86,8 @@ def _restore(audio: np.ndarray, unknown: np.ndarray, side: np.ndarray, hop: int)
     margin = hop // 2
     for members in np.array_split(np.arange(channels), -(-channels // _GROUP)):
         group = slice(members[0], members[-1] + 1)
-        hit = unknown[:, group].reshape(len(audio) // hop, -1).any(axis=1)
-        for start in (2 + np.flatnonzero(hit[2:-2])) * hop:
+        hit = unknown[2 * hop : -2 * hop, group].reshape(len(audio) // hop - 4, -1).any(axis=1)
+        for start in (2 + np.flatnonzero(hit)) * hop:
             around = np.s_[start - margin : start + hop + margin, group]
             filled = interpolate(audio[around], unknown[around], side[around])
             restored[start : start + hop, group] = filled[margin:-margin]
@@ -149,7 +149,8 @@ def _precision(x: np.ndarray) -> np.ndarray:
     gram[np.diag_indices_from(gram)] += 1e-8 * max(gram.max(), 1)
     # The first block column of the inverse is the prediction error filter times its precision.
     column = np.linalg.solve(gram, np.eye(len(gram), channels)).reshape(-1, channels, channels)
-    filters = scipy.fft.rfft(column @ np.linalg.inv(np.linalg.cholesky(column[0])).T, 128, axis=0)
+    whitening = column @ np.linalg.inv(np.linalg.cholesky(column[0])).T
+    filters = scipy.fft.rfft(whitening, 4 * _ORDER, axis=0)
     precision = scipy.fft.irfft(filters @ filters.conj().transpose(0, 2, 1), axis=0)[: _ORDER + 2]
     precision[-1] = 0
     return precision

@@ -82,7 +82,7 @@ def _tally(row: np.ndarray) -> tuple[float, ...]:
             return np.inf, 0, -np.inf, 0, length, 0, 0, 0
         low, high = row.min(), row.max()
     zero = row[: len(row) // FLAT_RUN * FLAT_RUN].reshape(-1, FLAT_RUN) == 0
-    silent = FLAT_RUN * np.count_nonzero(zero.all(axis=1)) if zero.any() else 0
+    silent = FLAT_RUN * int(np.sum(zero.all(axis=1))) if zero.any() else 0
     # Squares of very quiet or very loud samples would leave the range of float32.
     peak = max(-float(low), float(high), 1e-30)
     unit = row * np.float32(1 / peak)

@@ -51,10 +51,12 @@ def empty(*shape: int) -> np.ndarray:
     return spare[start : start + count].reshape(shape)
 
 
-@intrinsic
-def release(typing: Any, array: Any) -> Any:
+def _release(typing: Any, array: Any) -> Any:
     """Mark the last use of an array made in a kernel, which its views do not keep alive."""
     return types.none(array), lambda context, *_: context.get_dummy_value()
+
+
+release: Any = intrinsic(_release)
 
 
 def _viewer(kind: _Lanes, width: int) -> Any:
@@ -184,4 +186,4 @@ abs2 = _unary(_REAL, _squared_magnitude)
 sqrt = _unary(_REAL, _square_root)
 total = _unary(_REAL, _total)  # the sum over the lanes, in every lane
 maximum = _binary(_REAL, _larger)
-where_positive = intrinsic(lambda typing, test, x, y: (x(test, x, y), _emitter(_choose)))
+where_positive: Any = intrinsic(lambda typing, test, x, y: (x(test, x, y), _emitter(_choose)))

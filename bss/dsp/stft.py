@@ -13,7 +13,7 @@ from scipy import fft
 from bss.dsp.jit import kernel
 from bss.dsp.threads import spread
 
-_BATCH_SAMPLES = 1 << 16  # frames are transformed in batches that stay in cache
+_BATCH_SAMPLES = 1 << 17  # frames are transformed in batches that stay in cache
 
 
 def window_size(seconds: float, rate: float) -> int:
@@ -32,7 +32,7 @@ def frame_count(length: int, hop: int) -> int:
 
 def batches(start: int, stop: int, size: int, channels: int) -> list[tuple[int, int]]:
     """Split a range of frames into the (first, end) of each batch."""
-    step = max(1, _BATCH_SAMPLES // (size * channels))
+    step = 4 * max(1, _BATCH_SAMPLES // (4 * size * channels))  # the FFT does four rows at once
     return [(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
@@ -115,7 +115,8 @@ def istft(spectra: np.ndarray, size: int, length: int, hop: int | None = None) -
     rows = spectra.astype(np.complex64, copy=False).transpose(1, 2, 0)
     return overlap_add(
         lambda channel, first, end: rows[channel : channel + 1, first:end],
-        *rows.shape[:2],
+        rows.shape[0],
+        rows.shape[1],
         size,
         hop or size // 4,
         length,

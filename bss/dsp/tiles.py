@@ -49,6 +49,14 @@ class Grid:
     overlap: int = 4  # frames that cover each sample
     lowest: int = 0  # bins below this one are left out
 
+    @classmethod
+    def timed(
+        cls, length: int, rate: float, window: float, overlap: int = 4, lowest: float = 0
+    ) -> "Grid":
+        """Return the grid with a window of about so many seconds, from `lowest` Hz up."""
+        size = stft.window_size(window, rate)
+        return cls(length, size, overlap, int(lowest * size / rate))
+
     @property
     def hop(self) -> int:
         return self.size // self.overlap
@@ -79,7 +87,7 @@ class Grid:
             _unpack(tiled, channel, self.lowest, first, spectra)
             return spectra[..., : self.size // 2 + 1]
 
-        return stft.overlap_add(read, *tiled.shape[1:3], self.size, self.hop, self.length)
+        return stft.overlap_add(read, tiled.shape[1], self.frames, self.size, self.hop, self.length)
 
 
 def by_bin(tiled: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ def choose(x: Array, y: Array, least: int | None, window: float) -> list[int]:
     The likeliest of the others are added until there are `least`. The window is in seconds.
     """
     if least == y.shape[1]:
-        return list(range(least))
+        return list(range(y.shape[1]))
     gain = power_of(linalg.regress(x, y)).mean(1)[:, :, None]
     # The cut at either end of a clip is not a sound.
     bands = envelopes(tiles.by_bin(power_of(y) * gain), window)[..., 2:-2]

@@ -23,7 +23,7 @@ def _dot(a: Array, b: Array) -> Array:
     return (a * b).sum((0, 2, 3), dtype=float)[:, None, None].astype(np.float32) + 1e-30
 
 
-def cancel(estimate: Array, long: Grid, short: Grid, give_back: bool, steps: int = 3) -> Array:
+def cancel(estimate: Array, long: Grid, short: Grid, give_back: bool, steps: int) -> Array:
     """Return the (samples, sources) estimate with less of each source in the others.
 
     Finds the filters h[k, j] that minimise the power of estimate[k] + sum_j h[k, j] estimate[j]

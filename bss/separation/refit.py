@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bss.dsp import linalg, simd
+from bss.dsp import linalg, simd, tiles
 from bss.dsp.tiles import Grid
 from bss.separation.kernels import local_weights, normalise, power_of, share_out, steer_locally
+from bss.separation.placement import MOST_SOURCES
 
 Array = np.ndarray
 _LOADING = 2e-2
@@ -27,6 +28,11 @@ def beamform(white: Array, y: Array, past: Sequence[int]) -> Array:
     dry = linalg.apply(filters, white, lags)
     steer_locally(dry, normalise(dry), 4, 5)
     return dry
+
+
+def most_taps(dry: Array, limit: int) -> int:
+    """Return how many delayed copies of each source the frames can support."""
+    return max(2, min(limit, dry.shape[2] // (6 * dry.shape[1])))
 
 
 def room_filters(x: Array, dry: Array, taps: int) -> Array:
@@ -58,6 +64,47 @@ def at_microphones(microphones: Sequence[int], all_at: Callable[[int], Array]) -
     if len(set(microphones)) == 1:
         return all_at(microphones[0])
     return np.stack([all_at(m)[:, k] for k, m in enumerate(microphones)], 1)
+
+
+def deliver(x: Array, grid: Grid, filters: Array, dry: Array, microphones: Sequence[int]) -> Array:
+    """Stages 3 and 4 on one grid: return (samples, sources), each at its microphone."""
+    return grid.synthesise(
+        at_microphones(
+            microphones, lambda m: share_out(images(filters, dry, m), tiles.rows(x, [m]))
+        )
+    )
+
+
+def improve(
+    audio: Array,
+    rate: float,
+    estimate: Array,
+    microphones: Sequence[int],
+    window: float,
+    *,
+    lowest: float = 0,
+    share: int | None = None,
+) -> Array:
+    """Stages 2 to 4: return a better (samples, sources) estimate, from `lowest` Hz up.
+
+    share: a shorter window for stage 4, in samples, which is worth its cost the last time round.
+    """
+    grid = Grid.timed(len(audio), rate, window, lowest=lowest)
+    x, sources = grid.analyse(audio), estimate.shape[1]
+    white = linalg.whiten(x, min(MOST_SOURCES, max(sources, grid.frames // 8)))
+    if white.shape[1] > sources:
+        past = [2]  # spare channels could cancel a source with the frame that overlaps it most
+    else:
+        past = [1, 2] if window < 0.6 and sources == 2 and grid.frames > 60 else [1]
+    dry = beamform(white, grid.analyse(estimate), past)
+    normalise(dry)
+    filters = room_filters(x, dry, 2 if window > 0.6 else 2 + len(past))
+    if share is None:
+        return deliver(x, grid, filters, dry, microphones)
+    return at_microphones(
+        microphones,
+        lambda m: complete(grid.synthesise(images(filters, dry, m)), audio[:, [m]], share),
+    )
 
 
 def dereverberate(estimate: Array, audio: Array, size: int) -> Array:

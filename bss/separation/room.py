@@ -1,10 +1,11 @@
 """The room recipe, on a clip that fits in memory. docs/method.md explains it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from bss.dsp import linalg, tiles
+from bss.dsp import tiles
 from bss.dsp.signal import Progress, part
 from bss.dsp.stft import window_size
 from bss.dsp.tiles import Grid
@@ -21,17 +22,6 @@ def first_window(seconds: float) -> float:
     return min(0.256, 0.09 * seconds**0.5, seconds / 10)
 
 
-def _deliver(
-    audio: Array, grid: Grid, filters: Array, dry: Array, microphones: tuple[int, ...], size: int
-) -> Array:
-    """Stages 3 and 4: give dry sources their room back and share out the rest."""
-
-    def all_at(m: int) -> Array:
-        return refit.complete(grid.synthesise(refit.images(filters, dry, m)), audio[:, [m]], size)
-
-    return refit.at_microphones(microphones, all_at)
-
-
 def _search(
     audio: Array, rate: float, size: int, sources: int | None, sweeps: int, progress: Progress
 ) -> Estimate:
@@ -45,41 +35,40 @@ def _search(
             break
     dry = tiles.rows(y, chosen)
     normalise(dry)
-    filters = refit.room_filters(x, dry, max(2, min(8, grid.frames // (6 * len(chosen)))))
+    filters = refit.room_filters(x, dry, refit.most_taps(dry, 8))
     levels = refit.levels(filters, dry)
     microphones = microphones_for(levels)
-    return Estimate(
-        _deliver(audio, grid, filters, dry, microphones, size // 2), levels, microphones
-    )
+    return Estimate(refit.deliver(x, grid, filters, dry, microphones), levels, microphones)
 
 
-def _refit(
-    audio: Array, rate: float, estimate: Estimate, window: float, share_size: int
-) -> Estimate:
-    """Stages 2 to 4."""
-    grid = Grid(len(audio), window_size(window, rate))
-    x, sources = grid.analyse(audio), estimate.sources.shape[1]
-    channels = min(MOST_SOURCES, max(sources, grid.frames // 8))
-    white = linalg.whiten(x, channels)
-    # Spare channels could cancel a source with the frame that overlaps it most.
-    past = [2] if white.shape[1] > sources else [1]
-    if window < 0.6 and white.shape[1] == 2 and grid.frames > 60:
-        past = [1, 2]
-    dry = refit.beamform(white, grid.analyse(estimate.sources), past)
-    normalise(dry)
-    filters = refit.room_filters(x, dry, 2 if window > 0.6 else 2 + len(past))
-    return replace(
-        estimate, sources=_deliver(audio, grid, filters, dry, estimate.microphones, share_size)
-    )
-
-
-def _refit_windows(seconds: float, channels: int, sources: int) -> list[float]:
+def refit_windows(seconds: float, channels: int, sources: int) -> list[float]:
     """Return the refits' windows. Longer ones hold more of the room but leave fewer frames."""
     supported = 0.134 * seconds**0.75
     if channels > sources:
         return [min(0.768, 0.7 * supported if seconds > 4 else supported)]
     longest = min(1.024, supported * (1.35 if channels == 2 and seconds > 7 else 1))
     return [0.512, longest] if longest > 0.6 else [longest]
+
+
+def finish(
+    audio: Array,
+    rate: float,
+    estimate: Array,
+    microphones: Sequence[int],
+    window: float,
+    *,
+    lowest: float = 0,
+    steps: int = 3,
+) -> Array:
+    """Make the last refit, from `lowest` Hz up, and then cancel crosstalk in so many steps."""
+    seconds = len(audio) / rate
+    share = window_size(first_window(seconds) / 2, rate)
+    out = refit.improve(audio, rate, estimate, microphones, window, lowest=lowest, share=share)
+    if seconds < 6:  # with so few gaps, a leak cannot be told from chance
+        return out
+    long = Grid.timed(len(audio), rate, window, lowest=lowest)
+    short = Grid.timed(len(audio), rate, 0.064, overlap=2, lowest=lowest)
+    return crosstalk.cancel(out, long, short, len(set(microphones)) == 1, steps)
 
 
 def separate(
@@ -99,14 +88,11 @@ def separate(
     seconds = length / rate
     size = window_size(window or first_window(seconds), rate)
     estimate = _search(audio, rate, size, sources, sweeps or demix.SWEEPS, part(progress, 0, 0.6))
-    found = estimate.sources.shape[1]
-    if found == 1:
+    out, microphones = estimate.sources, estimate.microphones
+    if out.shape[1] == 1:
         return estimate
-    for longer in _refit_windows(seconds, channels, found):
-        estimate = _refit(audio, rate, estimate, longer, size // 2)
-    progress(0.8)
-    if seconds < 6:  # too few gaps to tell a leak from chance
-        return estimate
-    long, short = Grid(length, window_size(longer, rate)), Grid(length, window_size(0.064, rate), 2)
-    together = len(set(estimate.microphones)) == 1
-    return replace(estimate, sources=crosstalk.cancel(estimate.sources, long, short, together))
+    *earlier, longest = refit_windows(seconds, channels, out.shape[1])
+    for longer in earlier:
+        out = refit.improve(audio, rate, out, microphones, longer)
+    progress(0.7)
+    return replace(estimate, sources=finish(audio, rate, out, microphones, longest))

@@ -16,7 +16,7 @@ from bss.separation.choice import one_matrix_explains
 from bss.separation.result import Verdict
 
 Array = np.ndarray
-_GOOD_DB = 50.5  # of `_Signs.clarity`
+_GOOD_DB = 50.0  # of `_Signs.clarity`
 _DISTINCT_DB, _CLEAR_DB = 3.6, 4.5  # the least novelty of any output, to pass and to be good
 
 _CAUSES = {
@@ -63,15 +63,16 @@ def active_share(sources: Array, rate: float) -> Array:
 
 @dataclass(frozen=True)
 class _Signs:
+    outputs: int
     novelty: Array  # dB, of each output that is not steady noise
     leak: float  # dB
-    floor: float  # the quiet frames of the outputs' sum against its mean, in dB
+    floor: float  # dB; those outputs' quiet frames against their mean
     shared: float  # dB; how much of an output is in step with another, as one matrix would leak it
 
     @property
     def clarity(self) -> float:
         # Each further output takes some novelty from the rest by chance.
-        return self.novelty.mean() + self.novelty.max() - self.leak + 2 * len(self.novelty)
+        return self.novelty.mean() + self.novelty.max() - self.leak + 2 * self.outputs
 
 
 def _shared(y: Array) -> float:
@@ -97,6 +98,10 @@ def _leak(y: Array) -> float:
     return float(10 * np.log10(max(np.max(shared / own), 10**-3.2)))
 
 
+def _floor(bands: Array) -> Array:
+    return 10 * np.log10(np.quantile(bands, 0.1, -1).sum(0) / bands.mean(-1).sum(0))
+
+
 def _read(sources: Array, rate: int) -> _Signs:
     size = window_size(min(0.096, len(sources) / rate / 12), rate)
     window = size / rate
@@ -106,11 +111,13 @@ def _read(sources: Array, rate: int) -> _Signs:
     each = [counting.novelty(bands[:, [k]], np.delete(bands, k, 1)) for k in range(y.shape[1])]
     own, steady = np.array(each)[..., 0].T
     noise = counting.is_loud_noise(steady, counting.relative_levels(bands)) & (own < 4)
-    total = bands.sum((0, 1))
+    noise &= _floor(bands) > -14
+    lively = noise.all() | ~noise
     return _Signs(
-        novelty=own if noise.all() else own[~noise],
+        outputs=len(own),
+        novelty=own[lively],
         leak=_leak(y[round(100 * window) : round(4000 * window)]),
-        floor=float(10 * np.log10(np.quantile(total, 0.1) / total.mean())),
+        floor=float(_floor(bands[:, lively].sum(1))),
         shared=_shared(y),
     )
 
@@ -121,7 +128,7 @@ def _unmixed(signs: _Signs, sources: Array, audio: Array, rate: int) -> bool:
         return False
     unit = sources / sources.std(0, dtype=float)
     gaussian = np.abs(np.mean(np.square(unit * unit), 0) - 3) < 0.4
-    steady = signs.floor > -1.5 and np.count_nonzero(gaussian) < 2
+    steady = signs.floor > -3 and np.count_nonzero(gaussian) < 2
     return (steady or signs.novelty.min() > _DISTINCT_DB) and one_matrix_explains(audio, rate)
 
 
@@ -129,12 +136,12 @@ def judge(sources: Array, audio: Array, rate: int) -> Verdict:
     """Rate (samples, sources) that were separated from (samples, channels) audio."""
     single = sources.shape[1] == 1
     signs = _read(np.hstack([sources, audio[:, :1] - sources]) if single else sources, rate)
-    worst, noisy = signs.novelty.min(), signs.floor > -11
+    worst, noisy = signs.novelty.min(), signs.floor > -13
     if not single and _unmixed(signs, sources, audio, rate):
         return Verdict("good", None, None)
     if worst < _DISTINCT_DB:
         if single:
-            return Verdict("partial", *_CAUSES["noise" if signs.floor > -6 else "single"])
+            return Verdict("partial", *_CAUSES["noise" if signs.floor > -8 else "single"])
         clear = np.count_nonzero(signs.novelty > _CLEAR_DB)
         cause = "noise" if noisy else "fewer" if clear else "alike"
         return Verdict("partial" if clear > 1 else "failed", *_CAUSES[cause])

@@ -37,8 +37,8 @@ def show_summary(summary: Summary) -> None:
     for note in summary.notes:
         say(f"Note: {note}")
     verdict = summary.verdict
-    alone = len(summary.sources) == 1 and verdict.rating == "good"
-    say(f"Verdict: {'good. There is one source.' if alone else _RATINGS[verdict.rating]}")
+    alone = len(summary.sources) == 1 and verdict.rating == "partial"
+    say(f"Verdict: {'partial. There is one output.' if alone else _RATINGS[verdict.rating]}")
     if verdict.cause:
         say(f"Likely cause: {verdict.cause}")
     if verdict.advice:

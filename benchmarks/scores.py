@@ -1,17 +1,11 @@
-"""`bss.compare` beside mir_eval and fast_bss_eval, and `bss compare` on an hour of audio."""
+"""`bss.compare` beside mir_eval and fast_bss_eval."""
 
-import json
-import subprocess
-import sys
-import tempfile
 import warnings
 from functools import partial
-from pathlib import Path
 
 import fast_bss_eval
 import mir_eval
 import numpy as np
-import soundfile as sf
 from common import DATA, header, row, timed, yardstick
 
 import bss
@@ -19,15 +13,6 @@ from bss.dsp.resample import resample
 
 scenes = yardstick("scenes")
 warnings.filterwarnings("ignore", category=FutureWarning)
-
-# The command in a process of its own, which then reports its peak memory.
-MEASURED = """
-import atexit, resource, sys
-from bss.cli import main
-unit = 1 if sys.platform == "darwin" else 1024
-atexit.register(lambda: print(resource.getrusage(0).ru_maxrss * unit, file=sys.stderr))
-main()
-"""
 
 
 def talkers(count: int) -> np.ndarray:
@@ -82,23 +67,6 @@ def agreement() -> None:
             row(name, ours[0].mean(), *(f"{error:.1e}" for error in errors))
 
 
-def long_files() -> None:
-    header("minutes of two sources", "seconds", "peak memory, MB", "mean SDR, dB")
-    references = talkers(2)
-    for minutes in (6, 60):
-        with tempfile.TemporaryDirectory() as folder:
-            paths = Path(folder, "references.wav"), Path(folder, "estimates.wav")
-            for path, audio in zip(paths, (references, spoil(references, 15)), strict=True):
-                with sf.SoundFile(path, "w", scenes.RATE, 2, "PCM_16") as file:
-                    while file.frames < minutes * 60 * scenes.RATE:
-                        file.write(audio / 2)
-            command = [sys.executable, "-c", MEASURED, "compare", *paths, "--json"]
-            done, time = timed(partial(subprocess.run, command, capture_output=True, check=True))
-        memory = int(done.stderr.split()[-1]) / 1e6
-        row(minutes, time, memory, json.loads(done.stdout)["mean"]["sdr"])
-
-
 if __name__ == "__main__":
-    long_files()  # first, since a child process starts with its parent's peak memory
     speed()
     agreement()

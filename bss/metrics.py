@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -115,11 +116,14 @@ def compare_tracks(
 
     scores = [Score(one.name, silent=k not in sounding) for k, one in enumerate(references)]
     pairing: list[int | None] = [None] * count
-    table = np.reshape([_sdr(fit) for fit in fits.values()], (len(fits), len(heard)))
+    merits = [[_merit(fit, k)[1] for k, fit in enumerate(each)] for each in fits.values()]
+    table = np.reshape(merits, (len(fits), len(heard)))
     for row, column in zip(*linear_sum_assignment(table.T, maximize=True), strict=True):
         index = list(fits)[column]
         pairing[sounding[row]] = index - count
-        scores[sounding[row]] = _score(heard, row, fits[index], baseline)
+        scores[sounding[row]] = _score(
+            heard, row, fits[index][row], baseline[row] if baseline else None
+        )
         notes += _matching_notes(scores[sounding[row]], heard[row], tracks[index])
     if lacking := [tracks[i].name for i in sounding if pairing[i] is None]:
         notes.append(f"Without an estimate, so not in the mean: {', '.join(lacking)}.")
@@ -157,19 +161,24 @@ def _best_fits(
     tracks: Sequence[Track],
     excerpts: Sequence[int],
     progress: Progress | None,
-) -> list[Fit]:
-    """Return each track's fit, shifted only if its delay is out of range and shifting helps."""
+) -> list[list[Fit]]:
+    """Return each track's fit to each reference, shifted only if its delay calls for it.
+
+    The choice is made for each reference, since one may be a later copy of another, as in a canon.
+    """
     if not tracks:
         return []
     length = max(map(len, references))
     delays = find_delays(references, tracks, excerpts)
     options = [placements(*pair, length) for pair in zip(tracks, delays, strict=True)]
     fits = iter(measure(references, [one for ways in options for one in ways], progress))
-    return [max(islice(fits, len(ways)), key=_merit) for ways in options]
+    tried = [list(islice(fits, len(ways))) for ways in options]
+    everyone = range(len(references))
+    return [[max(ways, key=partial(_merit, reference=k)) for k in everyone] for ways in tried]
 
 
-def _merit(fit: Fit) -> tuple[bool, float]:
-    return fit.credible, _sdr(fit).max() - fit.placement.toll
+def _merit(fit: Fit, reference: int) -> tuple[bool, float]:
+    return fit.credible(reference), _sdr(fit)[reference] - fit.placement.toll
 
 
 def _score(references: Sequence[Track], index: int, fit: Fit, baseline: Fit | None) -> Score:

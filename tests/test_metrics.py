@@ -2,12 +2,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from bss.recordings import voices
 from scipy.linalg import toeplitz
 from scipy.signal import correlate, fftconvolve
 
 import bss
 from bss.dsp.resample import resample
+from bss.recordings import voices
 
 RATE = 16000
 VOICES = voices()[0][: 4 * RATE].astype(float)
@@ -180,3 +180,10 @@ def test_memory_does_not_grow_with_length():
 def test_what_cannot_be_scored_is_refused(references, cause):
     with pytest.raises(bss.BssError, match=cause):
         bss.compare(references, PAIR)
+
+
+def test_references_that_are_later_copies_of_each_other_keep_their_own_estimates():
+    canon = np.column_stack([np.roll(VOICES[:, 0], 9000 * k) for k in range(3)])
+    result = bss.compare(canon, spoil(canon), mixture=canon.sum(axis=1))
+    assert (result.pairing, values(result, "shift")) == ((0, 1, 2), [0, 0, 0])
+    assert values(result, "sdr_improvement") == pytest.approx([20] * 3, abs=1.5)

@@ -75,7 +75,8 @@ def compare(
         with progress_bar("Scoring") as progress:
             comparison = compare_tracks(*tracks, progress)
         if plot or show or html:
-            matched = overlay(comparison, *tracks, without_folders(inputs))
+            with progress_bar("Matching") as progress:
+                matched = overlay(comparison, *tracks, without_folders(inputs), progress)
         if plot or show:
             with progress_bar("Drawing") as progress:
                 figure = figures.comparison_figure(matched, figure, progress)

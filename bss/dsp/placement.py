@@ -39,11 +39,10 @@ class Fit:
     products: np.ndarray  # (references, lags): its normalised correlation with each
     joint_share: Callable[[], float]  # by all together, which is costly and often not needed
 
-    @property
-    def credible(self) -> bool:
+    def credible(self, reference: int) -> bool:
         """Whether a shift found more than the best of many would between unrelated sounds."""
         chance = TAPS / (self.placement.stop - self.placement.start)
-        return not self.placement.shift or self.shares.max() > min(0.7, 16 * chance)
+        return not self.placement.shift or self.shares[reference] > min(0.7, 16 * chance)
 
 
 def placements(track: Track, delay: int, length: int) -> list[Placement]:

@@ -1,4 +1,5 @@
 """Colours that all kinds of colour vision can tell apart."""
 
-BLUE, ORANGE, GREY = "#0072b2", "#e69f00", "#666666"  # the first two are Okabe and Ito's
+BLUE, ORANGE = "#0072b2", "#e69f00"  # Okabe and Ito's
+GREY, PALE = "#666666", "#d5d9de"
 COLOUR_MAP = "magma"  # its lightness rises evenly

@@ -2,23 +2,29 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 from librosa.display import specshow
-from matplotlib import pyplot, rc_context
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.backends import BackendFilter, backend_registry
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.patches import Patch
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from bss.dsp.overview import RANGE_DB, Overview, band_edges, frequency_ticks, hertz, levels, mel
 from bss.errors import BssError
-from bss.views.colours import COLOUR_MAP
+from bss.views.colours import BLUE, COLOUR_MAP, ORANGE, PALE
 from bss.views.terminal import printable
 
+AMPLITUDE, FREQUENCY = "Amplitude (FS)", "Freq. (kHz)"
 WIDTH = 13.0  # inches, as are all places on a figure
 TEXT = 8.5  # points
 SCREEN_HEIGHT = 950  # pixels that a window can count on
@@ -58,10 +64,21 @@ def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
 
 
 def heading(figure: Figure, top: float, text: str, facts: str = "") -> None:
-    """Write a line across the figure, in which `$` is only a dollar."""
-    y, style = 1 - top / figure.get_figheight(), {"size": 11, "parse_math": False, "va": "baseline"}
-    figure.text(0.2 / WIDTH, y, text, style, weight="bold")
-    figure.text(1 - 0.2 / WIDTH, y, facts, style, ha="right", size=10)
+    """Write a line across the figure, small enough to fit, in which `$` is only a dollar."""
+    font = FontProperties(size=11, weight="bold")
+    with _any_script():
+        points = text_to_path.get_text_width_height_descent(text + facts, font, ismath=False)[0]
+    size, y = 11 * min(1, (WIDTH - 0.8) * 72 / points), 1 - top / figure.get_figheight()
+    figure.text(0.2 / WIDTH, y, text, size=size, parse_math=False, weight="bold")
+    figure.text(1 - 0.2 / WIDTH, y, facts, size=0.9 * size, parse_math=False, ha="right")
+
+
+@contextmanager
+def _any_script() -> Iterator[None]:
+    """Let a letter that the font lacks become a box without a warning."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
 def brief(name: str, most: int = 30) -> str:
@@ -103,13 +120,34 @@ def amplitude_axis(axes: Axes, peak: float) -> None:
     axes.yaxis.set_major_formatter("{x:z.3g}")
 
 
-def waveform(
-    axes: Axes, view: Overview, row: int, time: Timeline, colour: str, alpha: float = 1.0
-) -> None:
+def waveform(axes: Axes, view: Overview, row: int, time: Timeline, colour: str) -> None:
     """Draw a row's outline. Its edge keeps a peak of one sample visible at any size."""
     bounds = view.low[row], view.high[row]
-    axes.fill_between(time.centres(view), *bounds, color=colour, alpha=alpha, linewidth=0.6)
+    axes.fill_between(time.centres(view), *bounds, color=colour, linewidth=0.6)
     time.fit(axes)
+
+
+def overlaid(axes: Axes, view: Overview, time: Timeline) -> None:
+    """Draw the first two rows, pale where both reach, so that colour shows where they differ."""
+    low = view.low[:2].max(axis=0)
+    high = np.maximum(low, view.high[:2].min(axis=0))
+    waveform(axes, view, 0, time, BLUE)
+    waveform(axes, view, 1, time, ORANGE)
+    axes.fill_between(time.centres(view), low, high, color=PALE, linewidth=0)
+
+
+def key(figure: Figure, first: str, second: str) -> None:
+    """Name the colours of `overlaid` at the top left."""
+    figure.legend(
+        [Patch(color=colour) for colour in (BLUE, ORANGE, PALE)],
+        [first, second, "Both"],
+        loc="center left",
+        bbox_to_anchor=(0.01, 1 - 0.35 / figure.get_figheight()),
+        ncols=3,
+        frameon=False,
+        fontsize=TEXT + 0.5,
+        columnspacing=1.2,
+    )
 
 
 def spectrogram(axes: Axes, view: Overview, row: int, time: Timeline, loudest: float) -> None:
@@ -144,8 +182,7 @@ def colour_bar(axes: Axes) -> None:
 def encode(figure: Figure, format: str) -> bytes:
     """Return a figure as png, svg or pdf."""
     picture = io.BytesIO()
-    with warnings.catch_warnings(), rc_context({"svg.hashsalt": "bss"}):
-        warnings.filterwarnings("ignore", "(Glyph .* missing|Matplotlib currently does not)")
+    with _any_script():
         figure.savefig(picture, format=format, dpi=110)
     return picture.getvalue()
 

@@ -5,22 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from bss.dsp.overview import Overview, overview, rows_of
 from bss.dsp.signal import Progress
 from bss.metrics import Score
-from bss.views.colours import BLUE, GREY, ORANGE
+from bss.views.colours import BLUE, GREY, ORANGE, PALE
 from bss.views.drawing import (
-    TEXT,
+    AMPLITUDE,
+    FREQUENCY,
     Timeline,
     amplitude_axis,
     brief,
     canvas,
     colour_bar,
     heading,
+    key,
     label,
+    overlaid,
     panel,
     spectrogram,
     waveform,
@@ -30,7 +32,6 @@ from bss.views.page import Sheet
 from bss.views.scores import score_line
 
 CLOSE_UP = 0.025  # seconds
-FREQUENCY = "Freq. (kHz)"
 
 # In inches: each column's left edge and width, then heights.
 WAVES, SPECTRA, DETAILS = (0.85, 4.2), (5.7, 3.85), (10.35, 2.45)
@@ -48,23 +49,24 @@ def comparison_figure(
     heights = [DOUBLE if pair.estimate else SINGLE for pair in overlay.pairs]
     figure = canvas(figure, KEY + sum(heights) + SINGLE * len(lone) + 0.05)
     loudest = max(view.power.max() for view in [*views, *lone])
-    _key(figure)
+    key(figure, "Reference", "Estimate, matched in delay, sign and level")
+    colour_bar(panel(figure, SPECTRA[0], 0.3, SPECTRA[1], 0.12))
 
     top = KEY
     if overlay.mixture:
-        heading(figure, top + 0.2, f"Mixture: {brief(overlay.mixture.name, 60)}")
+        heading(figure, top + 0.2, "Mixture", brief(overlay.mixture.name, 60))
         _single(figure, top, lone.pop(0), 0, time, loudest, GREY)
         top += SINGLE
-    curves = [running_sdr(view, time.rate) for view in views]
-    for pair, view, curve, height in zip(overlay.pairs, views, curves, heights, strict=True):
+    for pair, view, height in zip(overlay.pairs, views, heights, strict=True):
         name = brief(pair.reference.name)
         if pair.estimate:
-            title = f"{name}, estimated by {brief(pair.estimate.name)}"
+            title = f"{name} against {brief(pair.estimate.name)}"
             heading(figure, top + 0.2, title, score_line(pair.score))
-            _waves(figure, top, view, time)
+            _waves(figure, top, view, time, pair.score)
             _spectra(figure, top, view, time, loudest)
-            _close_up(_panel(figure, DETAILS, top + UPPER), pair, view, time.rate)
-            _sdr(_panel(figure, DETAILS, top + LOWER), pair.score, view, time, curve, curves)
+            close = panel(figure, DETAILS[0], top + UPPER, DETAILS[1], PANEL - 0.17)
+            _close_up(close, pair, view, time.rate)
+            _sdr(_panel(figure, DETAILS, top + LOWER), pair.score, view, time)
         else:
             heading(figure, top + 0.2, name, pair.lack)
             _single(figure, top, view, REFERENCE, time, loudest, BLUE)
@@ -95,20 +97,6 @@ def _panel(figure: Figure, column: tuple[float, float], top: float) -> Axes:
     return panel(figure, column[0], top, column[1], PANEL)
 
 
-def _key(figure: Figure) -> None:
-    names = {BLUE: "Reference", ORANGE: "Estimate, matched in delay, sign and level"}
-    figure.legend(
-        [Line2D([], [], color=colour, linewidth=5) for colour in names],
-        list(names.values()),
-        loc="center left",
-        bbox_to_anchor=(0.01, 1 - 0.35 / figure.get_figheight()),
-        ncols=2,
-        frameon=False,
-        fontsize=TEXT + 1,
-    )
-    colour_bar(panel(figure, SPECTRA[0], 0.3, SPECTRA[1], 0.12))
-
-
 def _single(
     figure: Figure,
     top: float,
@@ -122,22 +110,26 @@ def _single(
     wave, spectrum = (_panel(figure, column, top + UPPER) for column in columns)
     waveform(wave, view, row, time, colour)
     amplitude_axis(wave, view.peaks[row])
-    label(wave, "Waveform", time.label, "Amplitude")
+    label(wave, "Waveform", time.label, AMPLITUDE)
     spectrogram(spectrum, view, row, time, loudest)
     label(spectrum, "Spectrogram", time.label, FREQUENCY)
     return wave
 
 
-def _waves(figure: Figure, top: float, view: Overview, time: Timeline) -> None:
+def _waves(figure: Figure, top: float, view: Overview, time: Timeline, score: Score) -> None:
     both, residual = (_panel(figure, WAVES, top + down) for down in (UPPER, LOWER))
-    waveform(both, view, REFERENCE, time, BLUE)
-    waveform(both, view, ESTIMATE, time, ORANGE, alpha=0.7)
+    overlaid(both, view, time)
     waveform(residual, view, RESIDUAL, time, GREY)
     for axes in (both, residual):
         amplitude_axis(axes, view.peaks[: RESIDUAL + 1].max())
     both.tick_params(labelbottom=False)
-    label(both, "Waveforms", y="Amplitude")
-    label(residual, "Residual: estimate less reference", time.label, "Amplitude")
+    label(both, "Waveforms", y=AMPLITUDE)
+    start, stop = score.span or (0, time.length)
+    gaps = [gap for gap in ((0, start), (stop, time.length)) if gap[1] - gap[0] > view.step]
+    for gap in gaps:
+        residual.axvspan(*time.at(np.array(gap)), fc="white", ec=PALE, hatch="///", zorder=2)
+    title = "Residual: estimate less reference" + " (hatched: not scored)" * bool(gaps)
+    label(residual, title, time.label, AMPLITUDE)
 
 
 def _spectra(figure: Figure, top: float, view: Overview, time: Timeline, loudest: float) -> None:
@@ -159,25 +151,21 @@ def _close_up(axes: Axes, pair: Pair, view: Overview, rate: int) -> None:
     milliseconds = np.arange(count) * 1000 / rate
     axes.plot(milliseconds, rows[REFERENCE], color=BLUE, linewidth=2.2)
     axes.plot(milliseconds, rows[ESTIMATE], color=ORANGE, linewidth=1)
-    axes.set(xlim=(0, milliseconds[-1]), xticks=[])
+    axes.set_xlim(0, milliseconds[-1])
+    axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:g} ms")
     amplitude_axis(axes, np.abs(rows).max())
-    label(axes, f"{count * 1000 / rate:.0f} ms from {start / rate:.2f} s on", y="Amplitude")
+    label(axes, f"Close-up from {start / rate:.2f} s", y=AMPLITUDE)
 
 
-def _sdr(
-    axes: Axes,
-    score: Score,
-    view: Overview,
-    time: Timeline,
-    curve: np.ndarray,
-    curves: Sequence[np.ndarray],
-) -> None:
-    known = np.concatenate([[0.0], *curves])
+def _sdr(axes: Axes, score: Score, view: Overview, time: Timeline) -> None:
+    curve = running_sdr(view, time.rate)
+    known = np.append(curve, [0, score.sdr or 0])
     low, high = np.nanmin(known), np.nanmax(known)
     margin = 0.08 * max(high - low, 10)
     axes.plot(time.centres(view), curve, color="black", linewidth=1)
     axes.axhline(score.sdr or 0, color=GREY, linestyle="--", linewidth=0.8)
     axes.set_ylim(low - margin, high + margin)
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 3, 5, 10]))
     time.fit(axes)
     label(axes, "SDR over time (dashed: overall)", time.label, "SDR (dB)")

@@ -92,13 +92,14 @@ class Overlay:
 
     def overviews(self, progress: Progress | None = None) -> list[Overview]:
         """Return an overview of each pair's rows."""
-        shares = np.linspace(0, 1, len(self.pairs) + 1)
         return [
-            overview(
-                pair.rows, self.length, self.rate, pictured=2, progress=part(progress, start, stop)
-            )
-            for pair, start, stop in zip(self.pairs, shares, shares[1:], strict=False)
+            overview(pair.rows, self.length, self.rate, pictured=2, progress=step)
+            for pair, step in zip(self.pairs, _steps(progress, len(self.pairs)), strict=True)
         ]
+
+
+def _steps(progress: Progress | None, count: int) -> list[Progress]:
+    return [part(progress, done / count, (done + 1) / count) for done in range(count)]
 
 
 def overlay(
@@ -107,6 +108,7 @@ def overlay(
     estimates: Sequence[Track],
     mixture: Track | None = None,
     rename: Callable[[str], str] = str,
+    progress: Progress | None = None,
 ) -> Overlay:
     """Match the tracks as `compare_tracks` did. `rename` is applied to all names and notes."""
     rate = comparison.rate
@@ -123,9 +125,12 @@ def overlay(
         for one in comparison.sources
     )
     comparison = replace(comparison, sources=scores, notes=tuple(map(rename, comparison.notes)))
+    steps = _steps(progress, len(scores))
     pairs = tuple(
-        Pair(score, reference) if index is None else _pair(score, reference, estimates[index])
-        for score, reference, index in zip(scores, references, comparison.pairing, strict=True)
+        Pair(score, one) if index is None else _pair(score, one, estimates[index], step)
+        for score, one, index, step in zip(
+            scores, references, comparison.pairing, steps, strict=True
+        )
     )
     # A spare estimate keeps its level among the others, whatever scale they all came in.
     usual = float(np.median([abs(pair.gain) for pair in pairs if pair.estimate] or [1]))
@@ -134,14 +139,19 @@ def overlay(
     return Overlay(comparison, pairs, tuple(spare), mixture, rate, max(map(len, references)))
 
 
-def _pair(score: Score, reference: Track, estimate: Track) -> Pair:
+def _pair(score: Score, reference: Track, estimate: Track, progress: Progress) -> Pair:
     assert score.span is not None and score.delay is not None
     (start, stop), lag = score.span, score.delay - score.shift
     tracks = (
         moved(reference, 1, start, (0, stop - start)),
         moved(estimate, 1, start + score.shift, (0, stop - start + lag)),
     )
-    found = correlate(rows_of(tracks), stop - start, 1)
+
+    def read(first: int, last: int) -> np.ndarray:
+        progress(min(1, first / (stop - start)))
+        return rows_of(tracks)(first, last)
+
+    found = correlate(read, stop - start, 1)
     # The gain of least squares would shrink a bad estimate until it could not be seen or heard.
     gain = float(found.norms[0] / found.norms[1]) * (-1 if score.inverted else 1)
     matched = moved(estimate, gain, score.delay, score.span)

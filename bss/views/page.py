@@ -34,6 +34,7 @@ from bss.views.terminal import printable
 PAGE_BYTES = 29e6
 NOTEBOOK_BYTES = 8e6
 LANE_BYTES = 180e3  # of pictures and markup at the most, which white noise takes
+TICK_STEPS = (0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 HEIGHT = 200  # of a waveform, in its own units
 
 
@@ -147,7 +148,7 @@ def _spectrogram(view: Overview, loudest: float) -> bytes:
     return file.getvalue()
 
 
-def clock(seconds: float) -> str:
+def _clock(seconds: float) -> str:
     """Return 1:05 or 1:02:05."""
     minutes, rest = divmod(int(seconds), 60)
     return (
@@ -157,16 +158,13 @@ def clock(seconds: float) -> str:
 
 def _ticks(seconds: float) -> dict[float, str]:
     """Return up to six round times, by their share of the way across."""
-    steps = chain(
-        [0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30], 60 * np.array([1, 2, 5, 10, 30])
-    )
-    step = next(step for step in chain(steps, count(3600, 3600)) if seconds <= 6 * step)
+    step = next(step for step in chain(TICK_STEPS, count(3600, 3600)) if seconds <= 6 * step)
     times = np.arange(0, 0.9 * seconds, step)
-    return {time / seconds: f"{time:g} s" if seconds <= 60 else clock(time) for time in times}
+    return {time / seconds: f"{time:g} s" if seconds <= 60 else _clock(time) for time in times}
 
 
 def _starts(cut: Excerpts) -> dict[float, str]:
-    return {index / len(cut.starts): clock(start) for index, start in enumerate(cut.starts)}
+    return {index / len(cut.starts): _clock(start) for index, start in enumerate(cut.starts)}
 
 
 def _whole(sheet: Sheet, cut: Excerpts, view: Overview) -> dict[str, object]:
@@ -183,9 +181,9 @@ def _notices(sheet: Sheet, cut: Excerpts) -> list[str]:
     notices = []
     if cut.whole:
         notices.append(
-            f"The recording lasts {clock(sheet.length / sheet.rate)}. To stay small, this holds "
+            f"The recording lasts {_clock(sheet.length / sheet.rate)}. To stay small, this holds "
             f"{len(cut.starts)} excerpts of {cut.seconds:.1f} s, from "
-            f"{', '.join(map(clock, cut.starts))}. The results above are of the whole."
+            f"{', '.join(map(_clock, cut.starts))}. The results above are of the whole."
         )
     if cut.rate < sheet.rate:
         notices.append(f"To stay small, this leaves out sound above {cut.rate / 2000:g} kHz.")

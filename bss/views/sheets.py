@@ -1,6 +1,7 @@
 """What the page of a separation or of a comparison says and plays."""
 
 from collections.abc import Sequence
+from string import ascii_uppercase
 
 from bss.dsp.tracks import Track
 from bss.separation.result import Output, Verdict
@@ -38,12 +39,13 @@ def comparison_sheet(overlay: Overlay, title: str = "Estimates against reference
     """Set out the scores, the mixture, and each estimate after its reference."""
     mixture, comparison = overlay.mixture, overlay.comparison
     lanes = [Lane(mixture, "mixture", "Mixture", mixture.name)] if mixture else []
-    for number, pair in enumerate(overlay.pairs, 1):
+    # Letters, since the digits are the keys that choose a lane.
+    for letter, pair in zip(ascii_uppercase, overlay.pairs, strict=False):
         facts = pair.reference.name + ("" if pair.estimate else f": {pair.lack.lower()}")
-        lanes.append(Lane(pair.reference, "reference", f"Reference {number}", facts))
+        lanes.append(Lane(pair.reference, "reference", f"Reference {letter}", facts))
         if pair.estimate:
             facts = f"{pair.estimate.name}: {score_line(pair.score)}"
-            lanes.append(Lane(pair.estimate, "source", f"Estimate {number}", facts))
+            lanes.append(Lane(pair.estimate, "source", f"Estimate {letter}", facts))
     for number, track in enumerate(overlay.spare, 1):
         lanes.append(Lane(track, "source", f"Spare {number}", f"{track.name}: no reference"))
     sdr, gained = comparison.mean["sdr"], comparison.mean["sdr_improvement"]

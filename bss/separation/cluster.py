@@ -17,7 +17,7 @@ MOST_CHANNELS = 8  # beyond this the likelihood leaves the range of float32
 _PASSES = (2,) * 10 + (1 / 4,) * 3 + (1 / 16,) * 3
 
 
-def _shapes(x: Array, weights: Array) -> Array:
+def shapes_under(x: Array, weights: Array) -> Array:
     """Return x's covariance under each source's weights, scaled to a trace of 1."""
     shapes = linalg.covariance(x, weights=weights)
     trace = np.einsum("ikrrl->ikl", shapes)[..., :LANES] + linalg.TINY
@@ -26,7 +26,7 @@ def _shapes(x: Array, weights: Array) -> Array:
     return shapes
 
 
-def _presence(mask: Array) -> Array:
+def presence(mask: Array) -> Array:
     """Return, as a single tile, each source's mean mask over the eighth of the band in a lane."""
     return mask.mean(0, keepdims=True) + 0.03
 
@@ -34,7 +34,7 @@ def _presence(mask: Array) -> Array:
 def follow(white: Array, mask: Array, weights: Array, sweeps: int) -> tuple[Array, Array]:
     """Refit masks with a prior that neighbouring bins share, which keeps the bins in order."""
     for _ in range(sweeps):
-        mask, weights = posterior(white, _shapes(white, weights), _presence(mask))
+        mask, weights = posterior(white, shapes_under(white, weights), presence(mask))
     return mask, weights
 
 
@@ -45,7 +45,7 @@ def masks(x: Array, sources: int, sweeps: int, progress: Progress) -> Array:
     weights = mask / (power_of(white).sum(1, keepdims=True) + 1e-9)
     average = np.full((1, x.shape[2]), 1 / x.shape[2], np.float32)  # far quicker than mean()
     for sweep in range(2 * sweeps // 3):
-        mask, weights = posterior(white, _shapes(white, weights), average @ mask)
+        mask, weights = posterior(white, shapes_under(white, weights), average @ mask)
         progress(sweep / sweeps)
     for share in (1 / 9, 2 / 9):
         order = reordering(mask, np.ones((len(x), sources, LANES), np.float32), _PASSES)
@@ -54,11 +54,17 @@ def masks(x: Array, sources: int, sweeps: int, progress: Progress) -> Array:
     return mask
 
 
-def extract(x: Array, power: Array) -> Array:
+def shapes_of(x: Array, power: Array) -> Array:
+    """Return the sources' spatial covariances, given rough tiled estimates of their power."""
+    share = power + 1e-12
+    share /= share.sum(1, keepdims=True)
+    return shapes_under(x, share * share * share)
+
+
+def extract(x: Array, power: Array, shapes: Array | None = None) -> Array:
     """Return the sources at the first channel, given rough tiled estimates of their power there."""
+    shapes = shapes_of(x, power) if shapes is None else shapes
     power = power + 1e-12
-    share = power / power.sum(1, keepdims=True)
-    shapes = _shapes(x, share * share * share)
     variance = local_weights(power, 3, 0.0) * shapes[:, :, 0, 0, None, :LANES]
     return wiener(x, shapes, np.sqrt(np.sqrt(variance)) / variance)
 

@@ -216,3 +216,14 @@ def test_progress_rises_to_the_end():
 def test_bad_options_are_refused(options):
     with pytest.raises(bss.BssError, match=str(*options.values())):
         bss.separate(scene().mixture, RATE, **options)
+
+
+def test_many_channels_keep_their_numbers():
+    random, decay = np.random.default_rng(0), np.exp(-np.arange(400) / 80)[:, None]
+    responses = [random.normal(size=(400, 40)) * decay for _ in range(2)]
+    responses[0][:, 33] *= 2.5
+    responses[1][:, 7] *= 2.5
+    made = bss.mix(VOICES[: 3 * RATE, :2], RATE, responses=responses, snr=40)
+    result = bss.separate(made.mixture, RATE)
+    assert sorted(output.nearest_microphone for output in result.outputs) == [8, 34]
+    assert gain(made, result) > 15

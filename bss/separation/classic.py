@@ -10,14 +10,14 @@ from bss.dsp.tiles import Grid
 from bss.separation import counting, refit
 from bss.separation.kernels import normalise, spherical_weights, steer
 from bss.separation.low_rank import LowRank
-from bss.separation.placement import MOST_SOURCES, Estimate, microphones_for
+from bss.separation.placement import Estimate, microphones_for
 
 METHODS = ("auxiva", "ilrma")
 
 
 def demix(x: np.ndarray, method: str, sweeps: int, progress: Progress) -> np.ndarray:
     """Return as many sources as the tiled spectra x have channels, each at an arbitrary scale."""
-    y = linalg.whiten(x, MOST_SOURCES)
+    y = linalg.whiten(x)
     power = normalise(y)
     # From a random start ILRMA often settles with its bins out of order, so AuxIVA leads it in.
     lead_in = sweeps if method == "auxiva" else 2 * sweeps // 5

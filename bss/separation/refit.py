@@ -7,7 +7,6 @@ import numpy as np
 from bss.dsp import linalg, simd, tiles
 from bss.dsp.tiles import Grid
 from bss.separation.kernels import local_weights, normalise, power_of, share_out, steer_locally
-from bss.separation.placement import MOST_SOURCES
 
 Array = np.ndarray
 _LOADING = 2e-2
@@ -91,7 +90,7 @@ def improve(
     """
     grid = Grid.timed(len(audio), rate, window, lowest=lowest)
     x, sources = grid.analyse(audio), estimate.shape[1]
-    white = linalg.whiten(x, min(MOST_SOURCES, max(sources, grid.frames // 8)))
+    white = linalg.whiten(x, max(sources, grid.frames // 8))
     if white.shape[1] > sources:
         past = [2]  # spare channels could cancel a source with the frame that overlaps it most
     else:

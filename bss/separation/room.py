@@ -11,7 +11,7 @@ from bss.dsp.stft import window_size
 from bss.dsp.tiles import Grid
 from bss.separation import counting, crosstalk, demix, refit
 from bss.separation.kernels import normalise
-from bss.separation.placement import MOST_SOURCES, Estimate, microphones_for
+from bss.separation.placement import Estimate, microphones_for
 
 Array = np.ndarray
 _USUAL_CHANNELS = 8  # the search is cubic in channels, and more than these add little
@@ -28,7 +28,7 @@ def _search(
     """Return a first estimate of every source found, and of at least `sources`."""
     grid = Grid(len(audio), size)
     x = grid.analyse(audio)
-    for channels in (max(_USUAL_CHANNELS, sources or 0), MOST_SOURCES):
+    for channels in (max(_USUAL_CHANNELS, sources or 0), audio.shape[1]):
         y = demix.demix(x, channels, sweeps, progress)
         chosen = counting.choose(x, y, sources, size / rate)
         if sources or len(chosen) < channels or channels >= audio.shape[1]:

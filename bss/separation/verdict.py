@@ -127,8 +127,8 @@ def _unmixed(signs: _Signs, sources: Array, audio: Array, rate: int) -> bool:
     if signs.shared > -25 or sources.shape[1] > audio.shape[1]:
         return False
     unit = sources / sources.std(0, dtype=float)
-    gaussian = np.abs(np.mean(np.square(unit * unit), 0) - 3) < 0.4
-    steady = signs.floor > -3 and np.count_nonzero(gaussian) < 2
+    gaussian = np.abs(np.mean(np.square(unit * unit), 0) - 3) < 1
+    steady = signs.floor > -2.2 and np.count_nonzero(gaussian) < 2
     return (steady or signs.novelty.min() > _DISTINCT_DB) and one_matrix_explains(audio, rate)
 
 

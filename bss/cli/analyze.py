@@ -9,6 +9,7 @@ import typer
 
 from bss.cli.app import Force, Json, app, example, print_json
 from bss.errors import BssError
+from bss.io.formats import picture_format
 from bss.io.outputs import staged
 from bss.io.text import to_csv
 from bss.views.terminal import progress_bar
@@ -93,8 +94,7 @@ def analyze(
     from bss.models.analysis import Choices, analyse, factor_scores
     from bss.views.analysis import show_analysis
 
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise BssError(f"Cannot draw {plot}: end its name in .png, .svg or .pdf.")
+    kind = picture_format(plot) if plot else ""
     if scores and not is_table(inputs[0]):
         raise BssError("--scores is for tables; use bss separate for a recording's sources.")
     scaled = is_table(inputs[0]) if standardise is None else standardise
@@ -115,7 +115,7 @@ def analyze(
         if plot:
             from bss.views.analysis_plot import draw_analysis
 
-            stage.write_bytes(plot, draw_analysis(analysis, table.values, plot.suffix[1:].lower()))
+            stage.write_bytes(plot, draw_analysis(analysis, table.values, kind))
     if json:
         print_json(analysis)
     else:

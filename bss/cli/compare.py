@@ -57,7 +57,7 @@ def compare(
 
     if html and html.suffix.lower() not in (".html", ".htm"):
         raise BssError(f"Cannot write {html}: end its name in .html, or no browser will open it.")
-    kind = picture_format(plot) if plot else None
+    kind = picture_format(plot) if plot else ""
     if plot or show:
         from bss.views import drawing, figures
     figure = drawing.window() if show else None
@@ -80,7 +80,7 @@ def compare(
         if plot or show:
             with progress_bar("Drawing") as progress:
                 figure = figures.comparison_figure(matched, figure, progress)
-            if plot and kind:
+            if plot:
                 stage.write_bytes(plot, drawing.encode(figure, kind))
         if html:
             from bss.views.page import page

@@ -9,7 +9,7 @@ from bss.cli.app import AudioFormat, Force, Json, OutputFolder, app, example, pr
 from bss.errors import BssError
 from bss.io.formats import Format
 from bss.io.outputs import staged
-from bss.views.terminal import progress_bar
+from bss.views.terminal import progress_bar, say
 
 Sources = Annotated[
     int | None,
@@ -77,6 +77,9 @@ def separate(
     iterations: Iterations = None,
     window: Window = None,
     format: AudioFormat = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="Also write DIR/report.html, a page to listen on.")
+    ] = False,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -85,14 +88,24 @@ def separate(
     Writes DIR/source-1.wav, DIR/source-2.wav and so on, loudest first. Two or more microphones
     are needed. Files from separate recorders are brought into step first.
     """
-    from bss.io.job import Options, separate_files
+    from bss.io.job import Options, separated
     from bss.views.summary import show_summary
 
     picked = parse_channels(channels)
     options = Options(sources, method, picked, dereverb, iterations, window, format or Format.WAV)
-    with staged(force=force, inputs=inputs) as stage, progress_bar("Separating") as progress:
-        summary = separate_files(stage, inputs, output, options, progress)
+    page = output / "report.html" if report else None
+    with (
+        staged(filter(None, [page]), force=force, inputs=inputs) as stage,
+        progress_bar("Separating") as progress,
+        separated(stage, inputs, output, options, progress) as (summary, recording),
+    ):
+        if page:
+            from bss.views.report import staged_report
+
+            stage.write_bytes(page, staged_report(stage, summary, recording).encode())
     if json:
-        print_json(summary)
+        print_json(vars(summary) | {"report": page} if page else summary)
     else:
         show_summary(summary)
+        if page:
+            say(f"Open {page} in a browser to see and hear the sources.")

@@ -1,7 +1,7 @@
 """Separating recordings on disk into a folder: the work of `separate`, and of `batch` per file."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -93,6 +93,19 @@ def separate_files(
     progress: Progress | None = None,
 ) -> Summary:
     """Stage FOLDER/source-K for each source, in place of every such file that is there."""
+    with separated(stage, inputs, folder, options, progress) as (summary, _):
+        return summary
+
+
+@contextmanager
+def separated(
+    stage: Stage,
+    inputs: Sequence[Path],
+    folder: Path,
+    options: Options,
+    progress: Progress | None = None,
+) -> Iterator[tuple[Summary, Signal]]:
+    """Do as `separate_files`, and keep all the inputs' channels open on the outputs' timeline."""
     suffix = options.format.suffix
     stage.claim(folder / f"source-1{suffix}")
     stage.supersede(numbered_files(folder))
@@ -123,23 +136,24 @@ def separate_files(
         paths = [folder / f"source-{k}{suffix}" for k in range(1, len(columns) + 1)]
         gain = writer.finish(dict(zip(paths, columns, strict=True)), options.format)
 
-    gain_db = float(20 * np.log10(gain))
-    return Summary(
-        method=report.method,
-        verdict=report.verdict,
-        sources=tuple(
-            _source(output, path, used, gain_db)
-            for output, path in zip(report.outputs, paths, strict=True)
-        ),
-        inputs=tuple(map(_input, files, joined.recorders)),
-        microphones=tuple(names),
-        rate=rate,
-        seconds=signal.shape[0] / rate,
-        gain_db=gain_db,
-        converged=report.converged,
-        mixing=report.mixing,
-        notes=tuple(filter(None, [*notes, *joined.notes, *report.notes, gain_note(gain)])),
-    )
+        gain_db = float(20 * np.log10(gain))
+        summary = Summary(
+            method=report.method,
+            verdict=report.verdict,
+            sources=tuple(
+                _source(output, path, used, gain_db)
+                for output, path in zip(report.outputs, paths, strict=True)
+            ),
+            inputs=tuple(map(_input, files, joined.recorders)),
+            microphones=tuple(names),
+            rate=rate,
+            seconds=signal.shape[0] / rate,
+            gain_db=gain_db,
+            converged=report.converged,
+            mixing=report.mixing,
+            notes=tuple(filter(None, [*notes, *joined.notes, *report.notes, gain_note(gain)])),
+        )
+        yield summary, joined.signal
 
 
 def _channel_names(file: AudioFile) -> list[str]:

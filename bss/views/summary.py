@@ -4,12 +4,7 @@ import math
 
 from bss.io.job import Input, Summary
 from bss.views.terminal import say, table
-
-_RATINGS = {
-    "good": "good. The sources came apart.",
-    "partial": "partial. Expect to hear some of the other sources in each file.",
-    "failed": "failed. The files were written, but the sources did not come apart.",
-}
+from bss.views.verdict import verdict_lines
 
 
 def show_summary(summary: Summary) -> None:
@@ -36,13 +31,8 @@ def show_summary(summary: Summary) -> None:
 
     for note in summary.notes:
         say(f"Note: {note}")
-    verdict = summary.verdict
-    alone = len(summary.sources) == 1 and verdict.rating == "partial"
-    say(f"Verdict: {'partial. There is one output.' if alone else _RATINGS[verdict.rating]}")
-    if verdict.cause:
-        say(f"Likely cause: {verdict.cause}")
-    if verdict.advice:
-        say(f"What to try: {verdict.advice}")
+    for line in verdict_lines(summary.verdict, len(summary.sources)):
+        say(line)
 
 
 def _describe(recording: Input) -> str:

@@ -11,8 +11,8 @@ _RATINGS = {
 
 def verdict_lines(verdict: Verdict, sources: int) -> list[str]:
     """Return the rating, and then the likely cause and the advice if there are any."""
-    alone = sources == 1 and verdict.rating == "good"
-    lines = [f"Verdict: {'good. There is one source.' if alone else _RATINGS[verdict.rating]}"]
+    alone = sources == 1 and verdict.rating == "partial"
+    lines = [f"Verdict: {'partial. There is one output.' if alone else _RATINGS[verdict.rating]}"]
     if verdict.cause:
         lines.append(f"Likely cause: {verdict.cause}")
     if verdict.advice:

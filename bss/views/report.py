@@ -1,0 +1,35 @@
+"""The page of `bss separate --report`."""
+
+from contextlib import ExitStack
+
+from bss.dsp.signal import Signal
+from bss.dsp.tracks import Track
+from bss.io.job import Summary
+from bss.io.outputs import Stage
+from bss.io.reader import open_audio
+from bss.views.names import without_folders
+from bss.views.page import page
+from bss.views.sheets import separation_sheet
+
+
+def staged_report(stage: Stage, summary: Summary, recording: Signal) -> str:
+    """Return the page for sources that are written but do not have their names yet."""
+    inputs = [one.file for one in summary.inputs]
+    short = without_folders(inputs)
+    channel = min(source.microphone for source in summary.sources) - 1
+    with ExitStack() as stack:
+        sources = []
+        for source in summary.sources:
+            audio = stack.enter_context(open_audio(stage.written[source.file]))
+            sources.append((Track(source.file.name, audio, 0, summary.rate), source))
+        sheet = separation_sheet(
+            f"The sources of {short(', '.join(map(str, inputs)))}",
+            summary.method,
+            summary.verdict,
+            [short(note) for note in summary.notes],
+            Track(short(summary.microphones[channel]), recording, channel, summary.rate),
+            sources,
+            summary.rate,
+            10 ** (summary.gain_db / 20),
+        )
+        return page(sheet)

@@ -1,24 +1,33 @@
 """From a recording to its sources: screen, choose a method, separate, judge."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 
-from bss.dsp.signal import Progress, Signal, part
+from bss.dsp.signal import Progress, Signal, blocks, part
 from bss.errors import BssError
-from bss.separation import clip, matrix
+from bss.separation import clip, gaps, long, matrix
 from bss.separation.choice import one_matrix_explains
 from bss.separation.clip import Plan
-from bss.separation.placement import MOST_SOURCES, Estimate, own_microphones
+from bss.separation.placement import MOST_SOURCES, own_microphones
+from bss.separation.playback import Stretch, play
 from bss.separation.result import Output, Report, Separation
+from bss.separation.scan import scan
 from bss.separation.screening import screen
 from bss.separation.verdict import active_share, judge
 
 METHODS = ("auto", *matrix.METHODS, *clip.METHODS)
 MOST_ITERATIONS = 10_000
 WINDOWS = (0.004, 4.0)  # seconds
+CLIP_SECONDS = 30  # longer recordings are separated from a sample,
+CLIP_VALUES = 1 << 23  # and so are those with more samples times channels than this
+
+# Relative times per sample and channel, which keep progress even.
+_SCANNING, _STREAMING, _MASKING, _SEARCHING = 1, 4, 20, 45
+_ENVELOPE_RATE = 20  # Hz
 
 
 def check_plan(plan: Plan) -> None:
@@ -37,24 +46,112 @@ def check_plan(plan: Plan) -> None:
         )
 
 
-def _settle(plan: Plan, audio: np.ndarray, rate: int) -> Plan:
-    """Return the plan with a method that suits this audio, or refuse the one it has."""
-    channels, seconds = audio.shape[1], len(audio) / rate
+def _check_fit(plan: Plan, channels: int, seconds: float) -> None:
+    """Refuse options that this recording cannot satisfy."""
     if plan.window is not None and plan.window > seconds / 4:
         raise BssError(
             f"A window of {plan.window:g} s is too long for {seconds:.3g} s of audio; "
             f"give one of at most {seconds / 4:.2g} s, or none."
         )
+    if (plan.sources or 0) > channels and plan.method not in ("auto", "cluster"):
+        raise BssError(
+            f"The {plan.method} method cannot find {plan.sources} sources with {channels} "
+            "usable microphones; ask for fewer, or leave the method on auto."
+        )
+
+
+@dataclass(frozen=True)
+class _Fit:
+    method: str
+    fitted: long.Fitted
+    streaming: float  # the share of the work that is done when streaming starts
+    one_matrix: matrix.MatrixFit | None = None
+
+
+def _fit_matrix(signal: Signal, sample: np.ndarray, rate: int, plan: Plan, done: float) -> _Fit:
+    fit = matrix.fit_matrix(
+        sample, rate, sources=plan.sources, method=plan.method, iterations=plan.iterations
+    )
+    levels = fit.mixing**2
+    fit = replace(fit, microphones=own_microphones(levels) or fit.microphones)
+    whole = Stretch(signal.shape[0], lambda: lambda start, stop: fit.apply(signal[start:stop]))
+    verdict = judge(fit.apply(sample), sample, rate)
+    return _Fit(plan.method, long.Fitted([whole], levels, fit.microphones, verdict), done, fit)
+
+
+def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
+    """Choose a method and fit it: to all of a clip, or to samples of a long recording."""
+    length, channels = signal.shape
+    _check_fit(plan, channels, length / rate)
     if (plan.sources or 0) > channels:
-        if plan.method not in ("auto", "cluster"):
-            raise BssError(
-                f"The {plan.method} method cannot find {plan.sources} sources with {channels} "
-                "usable microphones; ask for fewer, or leave the method on auto."
-            )
-        return replace(plan, method="cluster")
-    if plan.method == "auto":
-        return replace(plan, method="fastica" if one_matrix_explains(audio, rate) else "room")
-    return plan
+        plan = replace(plan, method="cluster")
+    stream = length * (_MASKING if plan.method == "cluster" else _STREAMING)
+
+    def search(seconds: float) -> float:
+        return _SEARCHING * seconds * math.sqrt(rate * min(rate, clip.RATE))
+
+    found, scanned = None, 0.0
+    if length > CLIP_SECONDS * rate or length * channels > CLIP_VALUES:
+        scanned = _SCANNING / (_SCANNING + (stream + search(min(48, length / rate))) / length)
+        found = scan(signal, rate, part(progress, 0, scanned))
+    if plan.method in ("auto", *matrix.METHODS):
+        sample = long.overview(signal, rate, found) if found else signal[0:length]
+        if plan.method == "auto":
+            plan = replace(plan, method="fastica" if one_matrix_explains(sample, rate) else "room")
+        if plan.method != "room":
+            return _fit_matrix(signal, sample, rate, plan, scanned)
+        del sample
+    if found:
+        fitted_at = scanned
+
+        def pace(seconds: float) -> Progress:
+            nonlocal fitted_at
+            fitted_at += (1 - scanned) * search(seconds) / (search(seconds) + stream)
+            return part(progress, scanned, fitted_at)
+
+        return _Fit(plan.method, long.fit_room(signal, rate, found, plan, pace), fitted_at)
+
+    audio = signal[0:length]
+    estimate = clip.separate_clip(audio, rate, plan, part(progress, 0, 0.95))
+
+    def render(start: int, stop: int) -> np.ndarray:
+        return estimate.sources[start:stop]
+
+    verdict = judge(estimate.sources, audio, rate)
+    whole = [Stretch(length, lambda: render)]
+    return _Fit(
+        plan.method, long.Fitted(whole, estimate.levels, estimate.microphones, verdict), 0.95
+    )
+
+
+def _fit_around_gaps(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
+    """Fit where every recorder was running, and carry the result over to the rest."""
+    spans = gaps.coverage(signal, rate)
+    length, channels = signal.shape
+    covered = range(spans[:, 0].max(), spans[:, 1].min())
+    if len(covered) == length:
+        return _fit(signal, rate, plan, progress)
+    inner = long.View(signal, covered, list(range(channels)))
+    if plan.method in ("auto", *matrix.METHODS) and _is_panned(inner, rate):
+        return _fit(signal, rate, plan, progress)
+    fit = _fit(inner, rate, plan, progress)
+    stretches = gaps.bridged(signal, rate, spans, fit.fitted.stretches, fit.fitted.microphones)
+    return replace(fit, fitted=replace(fit.fitted, stretches=stretches))
+
+
+def _is_panned(signal: Signal, rate: int) -> bool:
+    """Say whether one matrix mixed this, so that a silent channel only means a silent source."""
+    middle, half = (
+        signal.shape[0] // 2,
+        min(CLIP_SECONDS * rate, CLIP_VALUES // signal.shape[1]) // 2,
+    )
+    return one_matrix_explains(signal[max(0, middle - half) : middle + half], rate)
+
+
+def _envelope(block: np.ndarray, size: int) -> np.ndarray:
+    """Return each column's mean square in runs of `size` samples."""
+    runs = block[: len(block) // size * size].T.reshape(block.shape[1], -1, size)
+    return np.einsum("kfs,kfs->fk", runs, runs, dtype=float) / size
 
 
 def separate_stream(
@@ -78,39 +175,33 @@ def separate_stream(
     plan = Plan(method, sources, iterations, window, dereverb)
     check_plan(plan)
     screened = screen(signal, rate, names)
-    audio = screened.signal[0 : signal.shape[0]]
-    plan = _settle(plan, audio, rate)
-    mixing = converged = None
-    if plan.method in matrix.METHODS:
-        fit = matrix.fit_matrix(
-            audio, rate, sources=sources, method=plan.method, iterations=iterations
-        )
-        levels = fit.mixing**2
-        fit = replace(fit, microphones=own_microphones(levels) or fit.microphones)
-        found, mixing, converged = (
-            Estimate(fit.apply(audio), levels, fit.microphones),
-            fit.mixing,
-            fit.converged,
-        )
-    else:
-        found = clip.separate_clip(audio, rate, plan, part(progress, 0, 1))
-    write(found.sources)
+    fit = _fit_around_gaps(screened.signal, rate, plan, progress)
+    found, length = fit.fitted, signal.shape[0]
+    count, size = len(found.microphones), max(1, rate // _ENVELOPE_RATE)
+    width = max(count, min(screened.signal.shape[1], 64 if fit.one_matrix else MOST_SOURCES))
+    streaming, done, energy, envelopes = part(progress, fit.streaming, 1), 0, np.zeros(count), []
+    for block in play(found.stretches, rate, width):
+        write(block)
+        envelopes.append(_envelope(block, size))
+        energy += envelopes[-1].sum(0) * size
+        energy += np.square(block[len(envelopes[-1]) * size :], dtype=float).sum(0)
+        done += len(block)
+        streaming(done / length)
 
-    power = np.mean(np.square(found.sources, dtype=float), 0)
-    order, active = np.argsort(-power, kind="stable").tolist(), active_share(found.sources, rate)
+    order = np.argsort(-energy, kind="stable").tolist()
+    active = active_share(np.sqrt(np.concatenate(envelopes)), _ENVELOPE_RATE)
     outputs = tuple(
         Output(
-            level_db=float(10 * np.log10(power[k] + 1e-300)),
+            level_db=float(10 * np.log10(energy[k] / length + 1e-300)),
             active=float(active[k]),
             nearest_microphone=screened.kept[found.levels[:, k].argmax()] + 1,
             microphone=screened.kept[found.microphones[k]] + 1,
         )
         for k in order
     )
-    verdict = judge(found.sources, audio, rate)
-    mixing = None if mixing is None else mixing[:, order]
-    part(progress, 0, 1)(1)
-    return Report(plan.method, verdict, outputs, screened.notes, mixing, converged), order
+    mixing = fit.one_matrix.mixing[:, order] if fit.one_matrix else None
+    converged = fit.one_matrix.converged if fit.one_matrix else None
+    return Report(fit.method, found.verdict, outputs, screened.notes, mixing, converged), order
 
 
 def separate(
@@ -132,11 +223,19 @@ def separate(
     dereverb: return each source without the room's late reverberation.
     Raises BssError, with the cause, for audio that cannot be separated.
     """
-    blocks: list[np.ndarray] = []
+    audio, out, done = np.asarray(audio), np.empty((0, 0), np.float32), 0
+
+    def write(block: np.ndarray) -> None:
+        nonlocal out, done
+        if not done:
+            out = np.empty((len(audio), block.shape[1]), np.float32)
+        out[done : done + len(block)] = block
+        done += len(block)
+
     report, columns = separate_stream(
-        np.asarray(audio),
+        audio,
         rate,
-        blocks.append,
+        write,
         sources=sources,
         method=method,
         iterations=iterations,
@@ -144,4 +243,6 @@ def separate(
         dereverb=dereverb,
         progress=progress,
     )
-    return Separation(**vars(report), sources=np.concatenate(blocks)[:, columns], rate=rate)
+    for block in blocks(out):
+        block[:] = block[:, columns]
+    return Separation(**vars(report), sources=out, rate=rate)

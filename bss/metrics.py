@@ -16,6 +16,7 @@ from bss.errors import BssError
 MAX_REFERENCES = 16
 MAX_ESTIMATES = 64
 LIMIT_DB = 120.0  # beyond this the scores are rounding error
+UNNAMED_MIXTURE = "the mixture"
 MEASURES = ("sdr", "sir", "sar", "si_sdr", "sdr_improvement", "si_sdr_improvement")
 
 
@@ -62,7 +63,7 @@ def as_tracks(
     return (
         _tracks(references, "reference", rate),
         _tracks(estimates, "estimate", estimate_rate or rate),
-        None if mixture is None else Track("the mixture", _columns(mixture), 0, rate),
+        None if mixture is None else Track(UNNAMED_MIXTURE, _columns(mixture), 0, rate),
     )
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile as sf
-from bss.recordings import voices
 
 from bss.dsp.resample import resample
+from bss.recordings import voices
 
 RATE = 16000
 VOICES = voices()[0][: 2 * RATE]
@@ -129,6 +129,8 @@ def test_the_demo_separates_both_mixes_and_names_files_that_score_as_it_says(cli
     matrix, room = (float(mean[-2]) for mean in means)
     assert matrix > 60 and room > 12
     assert all(str(Path("demo", f"source-{k}.wav")) in out for k in (1, 2, 3))
+    page = Path("demo", "report.html")
+    assert str(page) in out and f"{room:.1f} dB above the mixture" in page.read_text("utf-8")
     again = cli(
         "compare", "demo/references/voices.wav", "demo", "--mixture", "demo/mix.wav", "--json"
     )

@@ -59,8 +59,11 @@ def compare(
         raise BssError(f"Cannot write {html}: end its name in .html, or no browser will open it.")
     kind = picture_format(plot) if plot else ""
     if plot or show:
+        from matplotlib import pyplot
+
         from bss.views import drawing, figures
-    figure = drawing.window() if show else None
+    if show:
+        drawing.check_screen()
 
     inputs = expand_folders([references, estimates, *filter(None, [mixture])])
     with (
@@ -78,6 +81,7 @@ def compare(
             with progress_bar("Matching") as progress:
                 matched = overlay(comparison, *tracks, without_folders(inputs), progress)
         if plot or show:
+            figure = drawing.window(figures.comparison_height(matched)) if show else None
             with progress_bar("Drawing") as progress:
                 figure = figures.comparison_figure(matched, figure, progress)
             if plot:
@@ -93,5 +97,5 @@ def compare(
         show_scores(comparison)
         for path in filter(None, [plot, html]):
             say(f"Wrote {path}")
-    if show and figure:
-        drawing.show(figure)
+    if show:
+        pyplot.show()

@@ -187,15 +187,12 @@ def encode(figure: Figure, format: str) -> bytes:
     return picture.getvalue()
 
 
-def window() -> Figure:
-    """Return an empty figure for `show`, or refuse if no window can be opened."""
+def check_screen() -> None:
+    """Refuse to go on if no window can be opened."""
     if pyplot.get_backend().lower() in backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE):
         raise BssError("--show needs a screen and Tk or Qt; draw a file with --plot instead.")
-    return pyplot.figure("bss")
 
 
-def show(figure: Figure) -> None:
-    """Open a figure from `window` and wait. A tall one shrinks whole, text and all."""
-    figure.set_dpi(figure.dpi * min(1, SCREEN_HEIGHT / 100 / figure.get_figheight()))
-    figure.set_size_inches(figure.get_size_inches())
-    pyplot.show()
+def window(height: float) -> Figure:
+    """Return an empty figure for `pyplot.show`. A tall one is shrunk whole, text and all."""
+    return pyplot.figure("bss", (WIDTH, height), dpi=min(100, SCREEN_HEIGHT / height))

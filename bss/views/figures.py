@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bss.dsp.overview import Overview, overview, rows_of
 from bss.dsp.signal import Progress
-from bss.metrics import Score
+from bss.metrics import UNNAMED_MIXTURE, Score
 from bss.views.colours import BLUE, GREY, ORANGE, PALE
 from bss.views.drawing import (
     AMPLITUDE,
@@ -39,6 +39,11 @@ KEY, PANEL, UPPER, LOWER = 0.75, 0.85, 0.48, 1.62
 SINGLE, DOUBLE = 1.8, 2.95  # a heading with one row of panels, and with two
 
 
+def comparison_height(overlay: Overlay) -> float:
+    pairs = sum(DOUBLE if pair.estimate else SINGLE for pair in overlay.pairs)
+    return KEY + pairs + SINGLE * (len(overlay.spare) + bool(overlay.mixture)) + 0.05
+
+
 def comparison_figure(
     overlay: Overlay, figure: Figure | None = None, progress: Progress | None = None
 ) -> Figure:
@@ -46,18 +51,18 @@ def comparison_figure(
     time, views = Timeline(overlay.length, overlay.rate), overlay.overviews(progress)
     others = [*filter(None, [overlay.mixture]), *overlay.spare]
     lone = [overview(rows_of([one]), time.length, time.rate, pictured=1) for one in others]
-    heights = [DOUBLE if pair.estimate else SINGLE for pair in overlay.pairs]
-    figure = canvas(figure, KEY + sum(heights) + SINGLE * len(lone) + 0.05)
+    figure = canvas(figure, comparison_height(overlay))
     loudest = max(view.power.max() for view in [*views, *lone])
     key(figure, "Reference", "Estimate, matched in delay, sign and level")
     colour_bar(panel(figure, SPECTRA[0], 0.3, SPECTRA[1], 0.12))
 
     top = KEY
     if overlay.mixture:
-        heading(figure, top + 0.2, "Mixture", brief(overlay.mixture.name, 60))
+        name = brief(overlay.mixture.name, 60)
+        heading(figure, top + 0.2, "Mixture", "" if name == UNNAMED_MIXTURE else name)
         _single(figure, top, lone.pop(0), 0, time, loudest, GREY)
         top += SINGLE
-    for pair, view, height in zip(overlay.pairs, views, heights, strict=True):
+    for pair, view in zip(overlay.pairs, views, strict=True):
         name = brief(pair.reference.name)
         if pair.estimate:
             title = f"{name} against {brief(pair.estimate.name)}"
@@ -70,7 +75,7 @@ def comparison_figure(
         else:
             heading(figure, top + 0.2, name, pair.lack)
             _single(figure, top, view, REFERENCE, time, loudest, BLUE)
-        top += height
+        top += DOUBLE if pair.estimate else SINGLE
     for track, view in zip(overlay.spare, lone, strict=True):
         heading(figure, top + 0.2, brief(track.name, 60), "No reference")
         _single(figure, top, view, 0, time, loudest, ORANGE)

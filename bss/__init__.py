@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 from bss.errors import BssError
 
 if TYPE_CHECKING:
+    from bss.codec import decode, encode
     from bss.mixing import mix
     from bss.public.comparison import Comparison, compare
     from bss.public.separation import Separation, separate
 
-__all__ = ["BssError", "Comparison", "Separation", "compare", "mix", "separate"]
+__all__ = ["BssError", "Comparison", "Separation", "compare", "decode", "encode", "mix", "separate"]
 
 # Loaded on first use, so that `bss --help` does not wait for numpy and numba.
 _HOMES = {
     "Comparison": "bss.public.comparison",
     "Separation": "bss.public.separation",
     "compare": "bss.public.comparison",
+    "decode": "bss.codec",
+    "encode": "bss.codec",
     "mix": "bss.mixing",
     "separate": "bss.public.separation",
 }

@@ -1,0 +1,143 @@
+"""The speech codec beside Codec 2.
+
+python benchmarks/codec.py               STOI, ESTOI and PESQ on the test clips
+python benchmarks/codec.py --conditions  the same on other voices, quiet and noisy input
+python benchmarks/codec.py --speed       on one core
+python benchmarks/codec.py --whisper     word error rates; slow, and needs torch and transformers
+"""
+
+import argparse
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import DATA, header, row, timed, yardstick
+from threadpoolctl import threadpool_limits
+
+import bss
+from bss import recordings
+from bss.io.models import shipped_model
+
+RATE = 8000
+RIVALS = {200: "450", 350: "1200", 600: "2400", 1200: "3200"}
+scores = yardstick("speech_scores")
+PATHS = sorted((DATA / "speech/test").glob("*.flac"))
+
+
+def ours(clip, **options):
+    """Return the true bit rate, container included, and the decoded clip."""
+    data = bss.encode(clip, RATE, **options)
+    return 8 * len(data) * RATE / len(clip), bss.decode(data, model=options.get("model"))[0][:, 0]
+
+
+def cells(references, decoded):
+    stoi, estoi, pesq = np.mean(list(map(scores.score, references, decoded)), axis=0)
+    return f"{stoi:.3f}", f"{estoi:.3f}", f"{pesq:.2f}"
+
+
+def our_cells(references, clips, **options):
+    rates, decoded = zip(*(ours(clip, **options) for clip in clips), strict=True)
+    return f"{np.mean(rates):.0f}", *cells(references, decoded)
+
+
+def side_by_side(title, references, clips):
+    header(title, "b/s", "STOI", "ESTOI", "PESQ", "Codec 2", "STOI", "ESTOI", "PESQ")
+    for bitrate, mode in RIVALS.items():
+        rival = cells(references, [scores.codec2(clip, mode) for clip in clips])
+        row(bitrate, *our_cells(references, clips, bitrate=bitrate), mode, *rival)
+
+
+def quality(clips):
+    side_by_side("Test clips", clips, clips)
+    none = [""] * 4
+    row(2400, *our_cells(clips, clips, bitrate=2400), *none)
+    row("20 factors", *our_cells(clips, clips, factors=20), *none)
+    pca = shipped_model().as_pca()
+    row("20 by PCA", *our_cells(clips, clips, factors=20, model=pca), *none)
+
+
+def conditions(clips):
+    """Quiet and noisy input use the second clip of each reader. The reference is always clean."""
+    folder = Path(recordings.__file__).parent
+    voices = [scores.read(folder / f"{name}.flac") for name in recordings.NAMES]
+    side_by_side("Shipped voices", voices, voices)
+    clips, rng = clips[1::3], np.random.default_rng(0)
+    quiet = [clip / 10 for clip in clips]
+    side_by_side("20 dB quieter", quiet, quiet)
+    noisy = [clip + rng.normal(0, clip.std() / 10, len(clip)) for clip in clips]
+    side_by_side("White noise, 20 dB SNR", clips, noisy)
+
+
+def speed(clips):
+    """Ours in a running process; Codec 2's programs start in about a millisecond."""
+    speech = np.concatenate(clips).astype(np.float32)
+    seconds = len(speech) / RATE
+    header("Times real time", "Encode", "Decode", "Codec 2", "Encode", "Decode", "Ours / Codec 2")
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
+        raw, coded, out = (Path(folder, name) for name in ("in.raw", "coded.bit", "out.raw"))
+        np.round(speech * 32767).astype("<i2").tofile(raw)
+        bss.decode(bss.encode(speech[:RATE], RATE))
+        for bitrate, mode in RIVALS.items():
+            data, encode = timed(lambda b=bitrate: bss.encode(speech, RATE, b), 3)
+            decode = timed(lambda data=data: bss.decode(data), 3)[1]
+            theirs = [
+                timed(lambda command=command: subprocess.run(command, check=True), 3)[1]
+                for command in (["c2enc", mode, raw, coded], ["c2dec", mode, coded, out])
+            ]
+            fast = [round(seconds / time) for time in (encode, decode, *theirs)]
+            ratios = f"{theirs[0] / encode:.2f}, {theirs[1] / decode:.2f}"
+            row(bitrate, *fast[:2], mode, *fast[2:], ratios)
+
+
+def word_errors(said, heard):
+    """The edit distance between two lists of words."""
+    costs = np.arange(len(heard) + 1)
+    for word in said:
+        before, costs = costs, costs + 1
+        for j, other in enumerate(heard, 1):
+            costs[j] = min(costs[j], costs[j - 1] + 1, before[j - 1] + (word != other))
+    return costs[-1]
+
+
+def transcriber():
+    """Return a function from the 24 clips to Whisper's word error rate, in per cent."""
+    import soxr
+    from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+    processor = WhisperProcessor.from_pretrained("openai/whisper-base")
+    whisper = WhisperForConditionalGeneration.from_pretrained("openai/whisper-base")
+    lines = (DATA / "speech/test/transcripts.tsv").read_text().splitlines()
+    texts = dict(line.split("\t") for line in lines)
+
+    def words(text):
+        return processor.tokenizer.normalize(text).split()  # so that Mr. is MISTER
+
+    def error_rate(clips):
+        wide = [soxr.resample(clip, RATE, 16000) for clip in clips]
+        features = processor(wide, sampling_rate=16000, return_tensors="pt").input_features
+        tokens = whisper.generate(features, language="en", task="transcribe", max_new_tokens=90)
+        heard = map(words, processor.batch_decode(tokens, skip_special_tokens=True))
+        said = [words(texts[path.stem]) for path in PATHS]
+        return f"{100 * sum(map(word_errors, said, heard)) / sum(map(len, said)):.1f}"
+
+    return error_rate
+
+
+def whisper(clips):
+    error_rate = transcriber()
+    header("Whisper base", "Word errors, %", "Codec 2", "Word errors, %")
+    row("Not coded", error_rate(clips), "", "")
+    for bitrate, mode in RIVALS.items():
+        own = error_rate([ours(clip, bitrate=bitrate)[1] for clip in clips])
+        row(bitrate, own, mode, error_rate([scores.codec2(clip, mode) for clip in clips]))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    for part in (conditions, speed, whisper):
+        parser.add_argument(f"--{part.__name__}", dest="parts", action="append_const", const=part)
+    for part in parser.parse_args().parts or [quality]:
+        part([scores.read(path) for path in PATHS])

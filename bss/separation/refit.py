@@ -90,7 +90,7 @@ def improve(
     """
     grid = Grid.timed(len(audio), rate, window, lowest=lowest)
     x, sources = grid.analyse(audio), estimate.shape[1]
-    white = linalg.whiten(x, max(sources, grid.frames // 8))
+    white = linalg.whiten(x, max(sources, min(sources + 3, grid.frames // 8)))
     if white.shape[1] > sources:
         past = [2]  # spare channels could cancel a source with the frame that overlaps it most
     else:

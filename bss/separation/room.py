@@ -14,7 +14,7 @@ from bss.separation.kernels import normalise
 from bss.separation.placement import Estimate, microphones_for
 
 Array = np.ndarray
-_USUAL_CHANNELS = 8  # the search is cubic in channels, and more than these add little
+_COUNTING_CHANNELS = 8  # dimensions in which sources are first looked for, if no number is given
 
 
 def first_window(seconds: float) -> float:
@@ -28,11 +28,16 @@ def _search(
     """Return a first estimate of every source found, and of at least `sources`."""
     grid = Grid(len(audio), size)
     x = grid.analyse(audio)
-    for channels in (max(_USUAL_CHANNELS, sources or 0), audio.shape[1]):
-        y = demix.demix(x, channels, sweeps, progress)
-        chosen = counting.choose(x, y, sources, size / rate)
-        if sources or len(chosen) < channels or channels >= audio.shape[1]:
-            break
+    # A few spare dimensions soak up echoes and noise; more only fit chance, and cost their cube.
+    spare = 1 if grid.frames < 80 else 2
+    channels = min(audio.shape[1], sources + spare if sources else _COUNTING_CHANNELS)
+    y = demix.demix(x, channels, sweeps, part(progress, 0, 0.8))
+    chosen = counting.choose(x, y, sources, size / rate)
+    full = len(chosen) == channels < audio.shape[1]
+    if full or (grid.frames < 120 and len(chosen) + spare < channels):
+        channels = audio.shape[1] if full else len(chosen) + spare
+        y = demix.demix(x, channels, sweeps, part(progress, 0.8, 1))
+        chosen = counting.choose(x, y, len(chosen), size / rate)
     dry = tiles.rows(y, chosen)
     normalise(dry)
     filters = refit.room_filters(x, dry, refit.most_taps(dry, 8))

@@ -10,12 +10,24 @@ if TYPE_CHECKING:
     from bss.mixing import mix
     from bss.public.comparison import Comparison, compare
     from bss.public.separation import Separation, separate
+    from bss.separation.live import LiveSeparator
 
-__all__ = ["BssError", "Comparison", "Separation", "compare", "decode", "encode", "mix", "separate"]
+__all__ = [
+    "BssError",
+    "Comparison",
+    "LiveSeparator",
+    "Separation",
+    "compare",
+    "decode",
+    "encode",
+    "mix",
+    "separate",
+]
 
 # Loaded on first use, so that `bss --help` does not wait for numpy and numba.
 _HOMES = {
     "Comparison": "bss.public.comparison",
+    "LiveSeparator": "bss.separation.live",
     "Separation": "bss.public.separation",
     "compare": "bss.public.comparison",
     "decode": "bss.codec",

@@ -1,0 +1,221 @@
+"""`bss live` and `bss record`."""
+
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
+from bss.errors import BssError
+from bss.io.formats import MAX_CHANNELS, MAX_RATE, Format, output_format
+from bss.io.outputs import numbered_files
+
+if TYPE_CHECKING:
+    from bss.io.capture import Capture
+    from bss.io.devices import Device
+
+InputDevice = Annotated[
+    str | None,
+    typer.Option(
+        "--device",
+        metavar="NAME",
+        help="Microphone, by its number or name in `bss devices`.  [default: the system's]",
+    ),
+]
+OutputDevice = Annotated[
+    str | None,
+    typer.Option(
+        "--speaker", metavar="NAME", help="Device to play on, by number or name in `bss devices`."
+    ),
+]
+Mics = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Channels to use.  [default: all, or 2 of more than 8]"),
+]
+Rate = Annotated[
+    int | None, typer.Option(metavar="HZ", help="Sample rate.  [default: the device's own]")
+]
+Seconds = Annotated[
+    float, typer.Option(metavar="S", help="Stop after this long.", show_default=False)
+]
+
+
+def _check_numbers(mics: int | None, rate: int | None, seconds: float) -> None:
+    if mics is not None and not 2 <= mics <= MAX_CHANNELS:
+        raise BssError(f"Two or more microphones are needed, up to {MAX_CHANNELS}, not {mics}.")
+    if rate is not None and not 8000 <= rate <= MAX_RATE:
+        raise BssError(f"--rate takes 8000 to {MAX_RATE} Hz, like 48000, not {rate}.")
+    if not seconds >= 0.01:
+        raise BssError(f"--seconds takes 0.01 or more, not {seconds:g}.")
+
+
+def _microphone(asked: str | None, mics: int | None, rate: int | None) -> tuple["Device", int, int]:
+    from bss.io.capture import usual_channels
+    from bss.io.devices import choose_input, list_devices
+
+    device = choose_input(list_devices(), asked, mics or 2)
+    return device, mics or usual_channels(device), rate or device.rate
+
+
+@contextmanager
+def _reported(capture: "Capture", json: bool) -> Iterator[ExitStack]:
+    """Yield a stack for files and devices. Once they are closed, say what was captured."""
+    from bss.io.session import stopped_by_signals
+    from bss.views.meters import show_capture
+
+    try:
+        with stopped_by_signals(capture), ExitStack() as stack:
+            yield stack
+    except BssError as error:
+        summary = capture.summary()
+        if not summary.files:
+            raise
+        kept = ", ".join(map(str, summary.files))
+        raise BssError(f"{str(error).rstrip('.')} (kept so far: {kept}).") from None
+    if json:
+        print_json(capture.summary())
+    else:
+        show_capture(capture.summary())
+
+
+def _open(capture: "Capture", device: "Device", seconds: float, stack: ExitStack) -> None:
+    from bss.io.capture import at_most
+    from bss.io.devices import Microphone
+
+    microphone = Microphone(device, capture.channels, capture.rate)
+    capture.microphone = stack.enter_context(closing(microphone))
+    capture.stream = at_most(microphone, seconds * capture.rate)
+
+
+@app.command(
+    epilog=example(
+        "bss live --listen 1 -o talk",
+        "bss demo -o demo && bss live --from demo/mix.wav --listen 1 --plot",
+    )
+)
+def live(
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Record mix.wav and the sources here."),
+    ] = None,
+    device: InputDevice = None,
+    mics: Mics = None,
+    rate: Rate = None,
+    seconds: Seconds = math.inf,
+    file: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FILE", readable=False, help="Use a recording instead."),
+    ] = None,
+    listen: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="Play source K, or with 0 the mixture. Use headphones."),
+    ] = None,
+    speaker: OutputDevice = None,
+    sources: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many sources there are.  [default: count them]"),
+    ] = None,
+    plot: Annotated[bool, typer.Option("--plot", help="Show scrolling waveforms.")] = False,
+    format: AudioFormat = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Separate people as they speak into a microphone of two or more channels.
+
+    With --listen, the number keys switch between the sources and m plays the mixture.
+    Ctrl-C or q stops, and leaves whole files.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    from threadpoolctl import threadpool_limits
+
+    from bss.io.capture import Capture, at_most, open_recording, replayed
+    from bss.io.devices import Speaker, choose_output, list_devices
+    from bss.io.take import recording
+    from bss.separation.live import LiveSeparator, warm_up
+    from bss.views.meters import watch
+
+    _check_numbers(mics, rate, seconds)
+    if file and device:
+        raise BssError("--from and --device both name the input; give one of them.")
+    if speaker and listen is None:
+        raise BssError("--speaker needs something to play; add --listen 1.")
+    with ExitStack() as inputs:
+        if file:
+            signal, rate = open_recording(file, mics, rate, inputs)
+            channels = signal.shape[1]
+        else:
+            microphone, channels, rate = _microphone(device, mics, rate)
+        real_time = not file or listen is not None or plot or sys.stderr.isatty()
+        fitter = inputs.enter_context(ThreadPoolExecutor(1, "fit")) if real_time else None
+        separator = LiveSeparator(channels, rate, sources, executor=fitter)
+        capture = Capture(channels, rate, separator)
+        if listen is not None:
+            if not 0 <= listen <= separator.sources:
+                raise BssError(
+                    f"--listen takes a source from 1 to {separator.sources}, or 0 for the mixture."
+                )
+            loudspeaker = choose_output(list_devices(), speaker)
+            capture.listen(listen)
+        views = []
+        if plot:
+            from bss.views.waves import window
+
+            views.append(inputs.enter_context(window(capture)))
+        if real_time:
+            warm_up(channels, rate, sources)
+        inputs.enter_context(threadpool_limits(1))
+
+        with _reported(capture, json) as stack:
+            if output:
+                format = format or Format.WAV
+                files = {output / f"mix{format.suffix}": channels}
+                files |= {
+                    output / f"source-{k + 1}{format.suffix}": 1 for k in range(separator.sources)
+                }
+                older, given = numbered_files(output), [file] if file else []
+                capture.take = stack.enter_context(
+                    recording(files, rate, format, force=force, inputs=given, older=older)
+                )
+            if listen is not None:
+                capture.speaker = stack.enter_context(closing(Speaker(loudspeaker, rate)))
+            if file:
+                capture.stream = at_most(replayed(signal, rate, real_time), seconds * rate)
+            else:
+                _open(capture, microphone, seconds, stack)
+            watch(capture, *views)
+
+
+@app.command(epilog=example("bss record -o take.wav --mics 4 --seconds 30"))
+def record(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="WAV or FLAC file to write.")
+    ],
+    device: InputDevice = None,
+    mics: Mics = None,
+    rate: Rate = None,
+    seconds: Seconds = math.inf,
+    format: AudioFormat = None,
+    force: Force = False,
+    json: Json = False,
+) -> None:
+    """Record two or more channels, with meters, for `bss separate`.
+
+    Ctrl-C or q stops, and leaves a whole file.
+    """
+    from bss.io.capture import Capture
+    from bss.io.take import recording
+    from bss.views.meters import watch
+
+    _check_numbers(mics, rate, seconds)
+    microphone, channels, rate = _microphone(device, mics, rate)
+    format = output_format(output, format, channels)
+    capture = Capture(channels, rate)
+    with _reported(capture, json) as stack:
+        capture.take = stack.enter_context(recording({output: channels}, rate, format, force=force))
+        _open(capture, microphone, seconds, stack)
+        watch(capture)

@@ -1,0 +1,99 @@
+"""What live separation, recording and playing share: an audio thread that a display watches."""
+
+import signal
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+REFRESH = 0.08  # seconds between looks at a session
+HISTORY = 5.0  # seconds of waveform that are kept for display
+COLUMN = 0.01  # seconds of waveform that are summed up by their extremes
+_FADE = 0.02  # seconds
+
+
+class Session(ABC):
+    """Sound that runs on its own thread. Other threads read its attributes and press keys."""
+
+    def __init__(self, names: Sequence[str], rate: int) -> None:
+        self.names, self.rate = list(names), rate  # one name for each meter
+        self.samples = 0
+        self.stopping = False
+        self.listening: int | None = None  # the meter whose sound is played
+        columns = round(HISTORY / COLUMN)
+        self._extremes = deque(np.zeros((columns, 2, len(names))), columns)
+        self._rest = np.zeros((0, len(names)), np.float32)
+        self._weights = np.zeros(len(names), np.float32)
+
+    @abstractmethod
+    def run(self) -> None:
+        """Move sound until it ends or `stopping` is set."""
+
+    @abstractmethod
+    def status(self) -> str:
+        """Return a line on how things stand."""
+
+    def keys(self) -> str:
+        """Return a line on what the keys do."""
+        return "q stop"
+
+    def press(self, key: str) -> None:
+        self.stopping |= key == "q"
+
+    def waveforms(self) -> np.ndarray:
+        """Return the lowest and highest samples of late: (columns, 2, meters), newest last."""
+        return np.array(self._extremes.copy())
+
+    def _measure(self, block: np.ndarray) -> None:
+        size, joined = round(COLUMN * self.rate) or 1, np.concatenate([self._rest, block])
+        whole = len(joined) // size * size
+        columns, self._rest = joined[:whole].reshape(-1, size, joined.shape[1]), joined[whole:]
+        self._extremes.extend(np.stack([columns.min(1), columns.max(1)], 1))
+
+    def _chosen(self, block: np.ndarray) -> np.ndarray:
+        """Pick from (samples, ears, meters) the meter listened to, fading from any other."""
+        target = np.arange(len(self.names)) == self.listening
+        reach = np.arange(1, len(block) + 1)[:, None] / (_FADE * self.rate)
+        weights = self._weights + np.clip(target - self._weights, -reach, reach)
+        self._weights = weights[-1]
+        return (block * weights[:, None]).sum(2).astype(np.float32)
+
+
+def clock(seconds: float) -> str:
+    return "{}:{:02}".format(*divmod(int(seconds), 60))
+
+
+@contextmanager
+def stopped_by_signals(session: Session) -> Iterator[None]:
+    """Have whatever would raise KeyboardInterrupt end the session in good order instead."""
+
+    def stop(*_: object) -> None:
+        session.stopping = True
+
+    with ExitStack() as stack:
+        may = threading.current_thread() is threading.main_thread()
+        for number in signal.Signals:
+            if may and signal.getsignal(number) is signal.default_int_handler:
+                stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield
+
+
+def conduct(session: Session, look: Callable[[], object]) -> None:
+    """Run a session to its end, calling `look` on this thread several times a second."""
+    interval = sys.getswitchinterval()
+    # The audio thread gives up the interpreter at every numpy call, and must get it back at once.
+    sys.setswitchinterval(1e-4)
+    with ThreadPoolExecutor(1, "audio") as thread:
+        running = thread.submit(session.run)
+        try:
+            while wait([running], REFRESH).not_done:
+                look()
+        finally:
+            session.stopping = True
+            sys.setswitchinterval(interval)
+    running.result()

@@ -1,0 +1,76 @@
+"""Keeping each live source in its output, by the direction that it comes from."""
+
+from collections import deque
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.optimize import linear_sum_assignment
+
+from bss.dsp.stft import istft, stft, window_size
+
+Array = np.ndarray
+_WINDOW, _BINS = 0.064, 256  # seconds, and bins up to 4 kHz
+_HISTORY = 32  # fits
+_RECENT = 5  # fits that may be confused by a talker who has just moved, and count for less
+_EXACT, _STEADY = 0.02, 0.2  # distances between directions
+_SURE = 0.5  # by how much a band's cost must fall for its sources to be exchanged
+
+
+def directions(x: Array, y: Array) -> Array:
+    """Return how sources y reach microphones x, as unit vectors: (bins, sources, channels)."""
+    vectors = (y[:_BINS].conj() @ x[:_BINS].mT).astype(complex)
+    return vectors / (np.linalg.norm(vectors, axis=2, keepdims=True) + 1e-300)
+
+
+def distances(new: Array, old: Array) -> Array:
+    """Return the sine of the angle between each two directions: (bins, new, old)."""
+    return np.sqrt(np.abs(1 - np.abs(new @ old.conj().mT) ** 2))
+
+
+class Places:
+    """Remembers where each output's source was in earlier fits.
+
+    When one talker moves, the other is still exactly where they were. The cost of a place is the
+    logarithm of a distance, so that this exact match decides.
+    """
+
+    def __init__(self, outputs: int, rate: int) -> None:
+        self._outputs, self._size = outputs, window_size(_WINDOW, rate)
+        self._history: deque[tuple[Array, int]] = deque(maxlen=_HISTORY)  # newest first
+        self.steady = False  # whether the last two fits found the same directions
+
+    def assign(self, audio: Array, sources: Array) -> tuple[Array, Array]:
+        """Return the output of each of the (samples, sources) in the audio, and those sources.
+
+        A blind fit now and then has a band of frequencies the wrong way round. The earlier fits
+        outvote it, and the sources come back with that put right.
+        """
+        size, count = self._size, sources.shape[1]
+        y = stft(sources, size, size // 2)
+        new = directions(stft(audio, size, size // 2), y)
+        placed = np.zeros((len(new), self._outputs, new.shape[2]), complex)
+        history = list(self._history) or [(placed, 1)]
+        apart = np.array([distances(new, old) for old, _ in history])
+        weights = [n * (0.2 if age < _RECENT else 1) for age, (_, n) in enumerate(history)]
+        cost = np.average(np.log(apart + _EXACT), 0, weights)
+        # A newcomer is equally far from all empty outputs, and takes the first.
+        order = np.outer(np.arange(count, 0, -1), np.arange(self._outputs))
+        rows, columns = linear_sum_assignment(cost.mean(0) + 1e-9 * order)
+
+        self.steady = bool(apart[0][:, rows, columns].mean(0).max() < _STEADY)
+        placed[:, columns] = new  # as found, or a wrong correction would confirm itself
+        self._history.appendleft((placed, len(audio)))
+        if len(history) >= _RECENT and _exchange(y, cost[:, :, columns]):
+            sources = istft(y, size, len(sources), size // 2)
+        return columns, sources
+
+
+def _exchange(y: Array, cost: Array) -> bool:
+    """Reorder in place the bins of y that are surely in the wrong order; say whether any was."""
+    changed = False
+    for band, table in zip(y, uniform_filter1d(cost, 5, axis=0), strict=False):
+        rows, columns = linear_sum_assignment(table)
+        if np.trace(table) - table[rows, columns].sum() > _SURE:
+            band[columns] = band.copy()
+            changed = True
+    return changed

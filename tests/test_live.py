@@ -1,0 +1,149 @@
+"""The live separator and its parts, on arrays."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import pytest
+from audio_files import decibels
+from scipy.signal import fftconvolve, lfilter
+
+import bss
+from bss.dsp import wiener
+from bss.dsp.partitioned import FADE_HOPS, Convolver, partition
+from bss.dsp.resample import resample
+from bss.recordings import RATE as VOICE_RATE
+from bss.recordings import voices
+from bss.separation.live_fit import MEMORY, worth_keeping
+from bss.separation.live_mask import Mask
+
+RATE = 8000
+
+
+@cache
+def talkers():
+    return resample(voices()[0], VOICE_RATE, RATE)[: 9 * RATE]
+
+
+def heard(voice, seconds, delay, channels=2):
+    """A talker whose sound reaches each microphone `delay` samples after the one before."""
+    random = np.random.default_rng(10 + delay)
+    response = 0.03 * random.standard_normal((400, channels)) * np.exp(-np.c_[:400] / 80)
+    response[20 + delay * np.arange(channels), range(channels)] = 1
+    dry = np.resize(talkers()[:, voice], seconds * RATE)
+    return fftconvolve(dry[:, None], response, axes=0)[: len(dry)].astype("f4")
+
+
+def aligned(live, mix):
+    return live.process(np.pad(mix, ((0, live.delay), (0, 0))))[live.delay :]
+
+
+def scores(images, out, start, stop):
+    part = slice(start * RATE, stop * RATE)
+    return np.array([[decibels(one[part, 0], y) for y in out[part].T] for one in images])
+
+
+def test_convolver_equals_direct_convolution_and_fades():
+    random = np.random.default_rng(0)
+    audio, banks = random.standard_normal((640, 3), "f4"), random.standard_normal((2, 2, 3, 50))
+    old, new = (fftconvolve(audio.T[None], h, axes=2).sum(1).T[:640] for h in banks)
+    convolver = Convolver(partition(banks[0], 8))
+    np.testing.assert_allclose(convolver.process(audio[:240]), old[:240], atol=1e-4)
+    convolver.change(partition(banks[1], 8))
+    share = np.minimum(1, np.c_[:400] / (8 * FADE_HOPS))
+    out = np.concatenate([convolver.process(part) for part in np.split(audio[240:], 5)])
+    np.testing.assert_allclose(out, share * new[240:] + (1 - share) * old[240:], atol=1e-4)
+
+
+def test_causal_fit_finds_a_known_filter_in_coloured_sound():
+    random = np.random.default_rng(0)
+    audio = lfilter([1], [1, -0.8], random.standard_normal((40000, 2)) @ [[1, 9], [0.5, 1]], 0)
+    taps = random.standard_normal((1, 2, 20))
+    target = fftconvolve(audio.T[None], taps, axes=2).sum(1).T[5:40005]
+    found, error = wiener.causal_filters(audio.astype("f4"), target, 1024, 5)
+    np.testing.assert_allclose(found, np.pad(taps, ((0, 0), (0, 0), (0, 492))), atol=0.05)
+    assert error.mean() < 0.01
+    assert wiener.causal_filters(audio.astype("f4"), target, 1024, 0)[1].mean() > 0.1
+
+
+def test_mask_moves_a_leak_to_its_source_and_keeps_the_sum():
+    voice = talkers()[:RATE, :1]
+    mask = Mask(2, 32)
+    mask.leak[:] = 0.1
+    out = mask.process(voice * np.float32([0.9, 0.1]))[32:]
+    np.testing.assert_allclose(out.sum(1), voice[:-32, 0], atol=1e-5)
+    assert out[:, 1].std() < 0.03 * voice.std()
+
+
+def test_memory_keeps_the_last_words_of_a_silent_talker():
+    labels = np.ones((100, 4, 2)) * [1, 0.05]
+    labels[:20, :, 1] = 1
+    kept = worth_keeping(labels)
+    assert len(kept) == MEMORY
+    assert {15, 16, 17, 18, 19, 97, 98, 99} <= set(kept) and 0 not in kept
+
+
+@pytest.mark.parametrize("rate", [8000, 11025, 44100])
+def test_sound_passes_through_until_the_first_fit(rate):
+    audio = np.random.default_rng(0).uniform(-1, 1, (rate // 2, 3))
+    live = bss.LiveSeparator(3, rate)
+    assert live.delay <= 0.032 * rate
+    np.testing.assert_allclose(aligned(live, audio), audio, atol=1e-5)
+
+
+def test_output_does_not_depend_on_block_size():
+    mix = heard(0, 3, 2) + heard(1, 3, -2)
+    whole = bss.LiveSeparator(2, RATE).process(mix)
+    cuts = np.sort([0, 1, 1, *np.random.default_rng(0).integers(0, len(mix), 300)])
+    live = bss.LiveSeparator(2, RATE)
+    blocks = [live.process(block) for block in np.split(mix, cuts)]
+    assert list(map(len, blocks)) == np.diff([0, *cuts, len(mix)]).tolist()
+    np.testing.assert_allclose(np.concatenate(blocks), whole, atol=1e-6)
+    assert live.active == (True, True)
+
+
+def test_a_slow_fit_does_not_hold_up_the_sound():
+    mix, release = heard(0, 3, 2) + heard(1, 3, -2), threading.Event()
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(release.wait)
+        live = bss.LiveSeparator(2, RATE, executor=executor)
+        out = aligned(live, mix)
+        release.set()
+    np.testing.assert_allclose(out, mix, atol=1e-5)
+
+
+def test_places_survive_silence_a_monologue_and_a_move():
+    first = np.concatenate([heard(0, 47, 1), heard(0, 13, -6)])
+    second = heard(1, 60, -2)
+    first[7 * RATE : 27 * RATE] = second[7 * RATE : 43 * RATE] = 0
+    live = bss.LiveSeparator(2, RATE)
+    out = aligned(live, first + second)
+    order = scores([first, second], out, 4, 7).argmax(1)
+    assert sorted(order) == [0, 1]
+    for start, stop in ((4, 7), (43, 45), (57, 60)):
+        assert scores([first, second], out, start, stop)[[0, 1], order].min() > 8
+    assert not out[9 * RATE : 26 * RATE].any()
+    assert scores([first], out, 35, 43)[0, order[0]] > 15
+
+
+def test_spare_outputs_are_silent_and_damage_is_harmless():
+    images = [heard(0, 7, 2, 4), heard(1, 7, -2, 4)]
+    mix = 1e-4 * (sum(images) * np.float32([1, 5, 1, 0]) + 0.05)
+    mix[RATE, 0], mix[2 * RATE, 1] = np.nan, np.inf
+    live = bss.LiveSeparator(4, RATE)
+    out = aligned(live, mix)
+    assert np.isfinite(out).all()
+    assert live.active == (True, True, False, False) and not out[6 * RATE :, 2:].any()
+    assert scores(images, out[:, :2], 5, 7).max(1).min() > 10
+
+
+@pytest.mark.parametrize("arguments", [(1, RATE), (9, RATE), (2, 100), (2, RATE, 3)])
+def test_impossible_streams_are_refused(arguments):
+    with pytest.raises(bss.BssError, match=r", not \d+"):
+        bss.LiveSeparator(*arguments)
+
+
+def test_a_block_of_the_wrong_shape_is_refused():
+    with pytest.raises(bss.BssError, match=r"\(samples, 2\)"):
+        bss.LiveSeparator(2, RATE).process(np.zeros((2, 100)))

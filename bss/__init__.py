@@ -8,6 +8,7 @@ from bss.errors import BssError
 if TYPE_CHECKING:
     from bss.codec import decode, encode
     from bss.mixing import mix
+    from bss.public.codec import plot_codec
     from bss.public.comparison import Comparison, compare
     from bss.public.separation import Separation, separate
     from bss.separation.live import LiveSeparator
@@ -21,6 +22,7 @@ __all__ = [
     "decode",
     "encode",
     "mix",
+    "plot_codec",
     "separate",
 ]
 
@@ -33,6 +35,7 @@ _HOMES = {
     "decode": "bss.codec",
     "encode": "bss.codec",
     "mix": "bss.mixing",
+    "plot_codec": "bss.public.codec",
     "separate": "bss.public.separation",
 }
 

@@ -11,6 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import QuadMesh
 
 import bss
+from bss import codec
 from bss.dsp.overview import band_edges, overview, rows_of, telling_stretches
 from bss.dsp.resample import resample
 from bss.dsp.tracks import Track
@@ -203,3 +204,36 @@ def test_a_refused_comparison_leaves_nothing(cli, pair):
     assert ".html" in cli("compare", *pair, "--html", pair[0], "--force").refusal
     assert "not exist" in cli("compare", pair[0], "no.wav", "--html", "new/a.html").refusal
     assert not Path("new").exists()
+
+
+def drawn_scores(figure):
+    (axes,) = [axes for axes in figure.axes if axes.get_ylabel() == "Factor"]
+    return axes.findobj(QuadMesh)[0].get_array().T
+
+
+def test_the_codec_s_figure_shows_the_values_that_were_sent_and_their_factors():
+    data = bss.encode(PAIR[:, 0], RATE, factors=20)
+    figure, shapes = bss.plot_codec(PAIR[:, 0], RATE, data), codec.factor_shapes()
+    sent = codec.read_articulation(data).scores
+    np.testing.assert_allclose(drawn_scores(figure) * shapes.deviations, sent)
+    drawn = [axes.images[0].get_array().T for axes in panels(figure, "Factor")]
+    np.testing.assert_array_equal(drawn, shapes.spectra)
+    decoded = outline(panels(figure, "Waveforms")[0], 1)[:, 1]
+    assert decoded.max() == bss.decode(data)[0].max()
+    assert_tidy(figure)
+    with pytest.raises(bss.BssError, match="the recording that was encoded"):
+        bss.plot_codec(PAIR[:RATE, 0], RATE, data)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_codec_s_figure_of_a_long_silence_shows_its_start():
+    silence = np.zeros(40 * 8000)
+    figure = bss.plot_codec(silence, 8000, bss.encode(silence, 8000, factors=3, block=0.25))
+    assert "the first 30 s" in words(figure) and drawn_scores(figure).shape == (120, 3)
+    assert_tidy(figure)
+
+
+def test_encoding_at_a_bit_rate_draws_too(cli, pair):
+    assert ".pdf" in cli("encode", pair[0], "-o", "a.bss", "--plot", "a.gif").refusal
+    assert cli("encode", pair[0], "-o", "a.bss", "--plot", "a.svg").code == 0
+    assert "The 20 articulation values for each 0.5 s" in Path("a.svg").read_text("utf-8")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
-from bss.io.formats import output_format
+from bss.io.formats import output_format, picture_format
 from bss.io.outputs import staged
 from bss.views.terminal import message, progress_bar, say
 
@@ -47,6 +47,10 @@ def encode(
         float | None,
         typer.Option(metavar="SECONDS", help="With --factors: up to 1 s.  [default: 0.5]"),
     ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw the result and its factors as PNG, SVG or PDF."),
+    ] = None,
     model: ModelFile = None,
     force: Force = False,
     json: Json = False,
@@ -60,8 +64,9 @@ def encode(
 
     if is_audio(output):
         raise BssError(f"{output} would look like audio to other programs; end its name in .bss.")
+    kind, inputs = picture_format(plot) if plot else "", filter(None, [input, model])
     with (
-        staged([output], force=force, inputs=filter(None, [input, model])) as stage,
+        staged(filter(None, [output, plot]), force=force, inputs=inputs) as stage,
         open_speech(input, output.parent) as audio,
         progress_bar("Encoding") as progress,
     ):
@@ -69,6 +74,12 @@ def encode(
             audio, audio.rate, bitrate, factors=factors, block=block, model=model, progress=progress
         )
         stage.write_bytes(output, data)
+        if plot:
+            from bss.public.codec import plot_codec
+            from bss.views import drawing
+
+            figure = plot_codec(audio, audio.rate, data, model=model)
+            stage.write_bytes(plot, drawing.encode(figure, kind))
     seconds = audio.shape[0] / audio.rate
     rate = 8 * len(data) / seconds
     if json:

@@ -60,7 +60,7 @@ def hertz(mels: np.ndarray) -> np.ndarray:
 
 def frequency_ticks(rate: int) -> list[float]:
     """Return up to three round frequencies, spread over the mel scale below half the rate."""
-    round_ones = np.outer(10 ** np.arange(6), [1, 2, 3, 4, 6, 8]).ravel()
+    round_ones = np.outer(10 ** np.arange(6), [1, 1.5, 2, 3, 4, 6, 8]).ravel()
     places = mel(round_ones) / mel(rate / 2)
     nearest = {float(round_ones[np.abs(places - aim).argmin()]) for aim in (0.3, 0.58, 0.85)}
     return sorted(tick for tick in nearest if tick < rate / 2)

@@ -16,13 +16,15 @@ _FAR = 160  # and between microphones 3.5 m apart
 
 def with_small_drops(windows: list[Window]) -> list[Window]:
     """Return the windows with their lags moved wherever all patterns move together for good."""
-    for _ in windows:
-        splits = product(range(1, len(windows)), (2, 6))
-        moves = [(*_move(windows, split, width), split) for split, width in splits]
-        score, shift, split = max(moves, default=(0, 0, 0))
+    splits = list(range(1, len(windows)))
+    while splits:
+        moves = [(*_move(windows, at, width), at) for at, width in product(splits, (1, 2, 6))]
+        score, shift, split = max(moves)
         if score <= 0:
             break
         windows = windows[:split] + [_moved(window, shift) for window in windows[split:]]
+        # A window beside the split may have the drop in it, and would show it a second time.
+        splits = [at for at in splits if abs(at - split) > 2]
     return windows
 
 

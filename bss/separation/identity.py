@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bss.separation.learning import Lesson
 from bss.separation.scan import Scan
-from bss.separation.voices import Voice, distance
+from bss.separation.voices import Voice, distance, voice
 
 Array = np.ndarray
 _SAME_SEAT = 0.6  # cosine between signatures
-_SURELY_ONE, _SURELY_TWO = 0.8, 2.0  # distances between voices
+_SURELY_ONE, _SURELY_TWO = 1.15, 2.0  # distances between voices
 _MEMORY = 8  # seats that are remembered for each talker
 
 
@@ -23,10 +24,10 @@ class Seat:
     share: float  # of the power of the sample
 
 
-def seats(
-    found: Scan, cells: range, sampled: Array, power: Array, voices: list[Voice]
-) -> list[Seat]:
-    """Describe a scene's sources, given their power, (cells, sources), in the sampled cells."""
+def seats(found: Scan, cells: range, lesson: Lesson) -> tuple[list[Seat], Array]:
+    """Describe a scene's sources, and return how present each is in each of its cells."""
+    sampled, power = lesson.cells, lesson.power
+    voices = [voice(wave, lesson.rate) for wave in lesson.estimate.sources.T]
     total = power.sum(1, keepdims=True)
     shares = power / (total + 1e-3 * total.mean() + 1e-300)
     gram = shares.T @ shares + 0.1 * np.eye(len(voices))
@@ -35,12 +36,12 @@ def seats(
     starts = range(cells.start, cells.stop, 256)
     presence = np.concatenate([found[at : min(at + 256, cells.stop)] @ unmix for at in starts])
     out = []
-    for k, voice in enumerate(voices):
+    for k, spoken in enumerate(voices):
         lasting = np.flatnonzero(np.minimum(presence[1:, k], presence[:-1, k]) > 0.45)
         heard = cells[lasting[0] : lasting[-1] + 2] if len(lasting) else cells
         direction = signatures[k, 1:] / (np.linalg.norm(signatures[k, 1:]) + 1e-30)
-        out.append(Seat(direction, voice, heard, power[:, k].sum() / (total.sum() + 1e-300)))
-    return out
+        out.append(Seat(direction, spoken, heard, power[:, k].sum() / (total.sum() + 1e-300)))
+    return out, presence
 
 
 def _talkers(scene: list[Seat]) -> list[list[int]]:
@@ -76,6 +77,10 @@ class Cast:
 
     def __len__(self) -> int:
         return len(self._past)
+
+    def trade(self, one: int, other: int) -> None:
+        """Note that the talkers of two columns have traded seats."""
+        self._past[one], self._past[other] = self._past[other], self._past[one]
 
     def columns(self, scene: list[Seat]) -> list[int]:
         """Return the column for each source of the next scene."""

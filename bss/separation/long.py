@@ -1,29 +1,27 @@
 """Separating a recording that does not fit in memory. docs/long-recordings.md explains it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from bss.dsp.resample import fit_length, resample
 from bss.dsp.signal import Progress, Signal, part
-from bss.separation import clip, identity, imitation, sampling, treble
+from bss.separation import identity, sampling
 from bss.separation.clip import Plan
-from bss.separation.imitation import Filters, Masks, rms
-from bss.separation.placement import MOST_SOURCES, Estimate
+from bss.separation.imitation import Filters, Masks
+from bss.separation.learning import SAMPLE_SECONDS, learn
+from bss.separation.placement import MOST_SOURCES
 from bss.separation.playback import Render, Stretch, filtered
 from bss.separation.result import Verdict
 from bss.separation.scan import Scan
 from bss.separation.scenes import scenes
+from bss.separation.swaps import swaps
 from bss.separation.verdict import judge
-from bss.separation.voices import voice
 
 Array = np.ndarray
 _MOST_SEATS = 8  # in one scene, unless more sources are asked for
-_SAMPLE_SECONDS = (24, 48)
-_SAMPLE_VALUES = 4 << 20  # samples times channels, at the search's rate
-_TREBLE_VALUES = 2 << 20  # and at the full rate
+_SAMPLE_VALUES = 4 << 20  # samples times channels
 _KEPT_BYTES = 64 << 20  # of separators; those of later scenes are fitted again when needed
 
 
@@ -76,91 +74,6 @@ def overview(signal: Signal, rate: int, found: Scan) -> Array:
     return out.reshape(-1, channels)
 
 
-def _pieces(found: Scan, cells: range, rate: int, channels: int, seats: int) -> list[range]:
-    seconds = np.clip(_SAMPLE_VALUES / (min(rate, clip.RATE) * channels), *_SAMPLE_SECONDS)
-    budget = max(2, round(seconds * rate / found.size))
-    each = int(np.clip(budget // (seats + 4), 2, 8))
-    if len(cells) <= budget:
-        each = -(-len(cells) // max(1, round(len(cells) / each)))
-    count = -(-budget // each)
-    chosen = sampling.pieces(found, cells, each, count, min(seats + 1, count - 2) or 1)
-    # What little the pieces leave out of a short scene costs less than the joins would.
-    return [*chosen, cells] if len(cells) <= budget + each else chosen
-
-
-def _learn(
-    signal: Signal, rate: int, found: Scan, cells: range, plan: Plan, seats: int, progress: Progress
-) -> tuple[Filters | Masks, Estimate, list[identity.Seat], Callable[[], Verdict]]:
-    """Separate a sample of one scene, and return what imitates that on the rest of it."""
-    chosen = _pieces(found, cells, rate, signal.shape[1], seats)
-    runs = sampling.joined(chosen)
-    sampled = np.concatenate(runs)
-    size, low_size = imitation.sizes(len(sampled) * found.size / rate, rate)
-    low_rate = rate * low_size / size
-
-    def read(run: range) -> Array:
-        return sampling.excerpt(signal, run.start * found.size, run.stop * found.size, rate)
-
-    # Resampled run by run, and cut to whole cells, so that the full rate is never held at once.
-    cell = found.size * low_size / size
-    edges = np.round(np.cumsum([0, *map(len, runs)]) * cell).astype(int)
-    low = np.concatenate(
-        [
-            fit_length(resample(read(r), rate, low_rate), n)
-            for r, n in zip(runs, np.diff(edges), strict=True)
-        ]
-    )
-    masking = plan.method == "cluster"
-    estimate = clip.separate_clip(
-        low, round(low_rate), replace(plan, dereverb=plan.dereverb and not masking), progress
-    )
-    out = estimate.sources
-
-    audio, sources = low, out
-    if low_size < size:
-        # The treble is learnt from the pieces that matter most, which come first.
-        budget = max(_TREBLE_VALUES // (signal.shape[1] * found.size), 8)
-        each = max(1, min(len(chosen[0]), budget // min(seats + 1, len(chosen))))
-        power = np.square(found.levels / found.levels.max()).sum(1) ** 0.5
-        best = [
-            piece[int(np.convolve(power[piece], np.ones(each), "valid").argmax()) :][:each]
-            for piece in chosen[: budget // each]
-        ]
-        audio = np.concatenate([read(run) for run in best])
-        spots = [round(np.searchsorted(sampled, run.start) * cell) for run in best]
-        below = np.concatenate([fit_length(out[at:], round(each * cell)) for at in spots])
-        sources = _full_band(audio, rate, below, low_rate, estimate.microphones)
-    separator: Filters | Masks
-    if masking:
-        separator = Masks.of(audio, sources, rate, plan.dereverb)
-    else:
-        taps = imitation.regression(low, out, low_size)
-        if low_size < size:
-            taps = imitation.with_treble(taps, audio, sources, size)
-        separator = Filters.of(taps, size, imitation.adds_up(out, low))
-
-    starts = np.round(np.arange(len(sampled)) * cell).astype(int)
-    power = np.add.reduceat(np.square(out / rms(out)), starts, dtype=float)
-    voices = [voice(wave, low_rate) for wave in out.T]
-    found_seats = identity.seats(found, cells, sampled, power, voices)
-    return separator, estimate, found_seats, partial(judge, out, low, round(low_rate))
-
-
-def _full_band(
-    audio: Array, rate: int, below: Array, below_rate: float, microphones: tuple[int, ...]
-) -> Array:
-    """Return the sources at the audio's rate, given them at a lower one."""
-    level = rms(audio)
-
-    def raised(low: Array) -> Array:
-        return fit_length(resample(low, below_rate, rate), len(audio))
-
-    high = (audio - raised(resample(audio, rate, below_rate))) / level
-    return treble.separate(high, rate, below / level, below_rate, microphones) * level + raised(
-        below
-    )
-
-
 def fit_room(
     signal: Signal, rate: int, found: Scan, plan: Plan, pace: Callable[[float], Progress]
 ) -> Fitted:
@@ -169,21 +82,20 @@ def fit_room(
     pace(seconds) gives the callback for progress once it is known how much audio will be searched.
     """
     length, channels = signal.shape
-    most = MOST_SOURCES if found.levels.shape[1] > _MOST_SEATS else _MOST_SEATS
-    if plan.method == "cluster":
-        most = _MOST_SEATS
-    used = sampling.useful_channels(found, most)
+    used = sampling.useful_channels(
+        found, _MOST_SEATS if plan.method == "cluster" else MOST_SOURCES
+    )
     view = View(signal, range(length), used)
     seats = max(2, plan.sources or min(channels, _MOST_SEATS))
     parts = scenes(found, seats)
-    seconds = np.cumsum([0, *(min(len(p) * found.size / rate, _SAMPLE_SECONDS[1]) for p in parts)])
+    seconds = np.cumsum([0, *(min(len(p) * found.size / rate, SAMPLE_SECONDS) for p in parts)])
     progress, shares = pace(seconds[-1] * len(used) / channels), seconds / seconds[-1]
     cast = identity.Cast(plan.sources or MOST_SOURCES, plan.sources is not None)
     levels, microphones = np.zeros((channels, MOST_SOURCES)), dict[int, int]()
     stretches, kept, longest = [], 0, max(parts, key=len)
 
     def prepare(cells: range, known: Filters | Masks | None, columns: list[int]) -> Render:
-        separator = known or _learn(view, rate, found, cells, plan, seats, part(None, 0, 1))[0]
+        separator = known or learn(view, rate, found, cells, plan, seats, lambda _: None).separator
         if columns == list(range(len(cast))):
             return filtered(view, rate, separator)
         routing = np.eye(len(cast), dtype=np.float32)[columns]
@@ -191,20 +103,27 @@ def fit_room(
 
     for index, cells in enumerate(parts):
         step = part(progress, shares[index], shares[index + 1])
-        separator, estimate, heard, rate_it = _learn(view, rate, found, cells, plan, seats, step)
+        lesson = learn(view, rate, found, cells, plan, seats, part(step, 0, 0.7))
+        heard, presence = identity.seats(found, cells, lesson)
         columns = cast.columns(heard)
         for k, column in enumerate(columns):
-            mine = estimate.levels[:, k]
+            mine = lesson.estimate.levels[:, k]
             levels[used, column] += mine / (mine.sum() + 1e-300) * heard[k].share * len(cells)
-            microphones.setdefault(column, used[estimate.microphones[k]])
+            microphones.setdefault(column, used[lesson.estimate.microphones[k]])
         if cells is longest:
-            verdict = rate_it()
-        kept += separator.nbytes
-        known = separator if kept <= _KEPT_BYTES or not index else None
+            verdict = judge(lesson.estimate.sources, lesson.audio, round(lesson.rate))
+        kept += lesson.separator.nbytes
+        known = lesson.separator if kept <= _KEPT_BYTES or not index else None
+        del lesson
+        for cell, one, other in swaps(presence, found.pitch[cells]):
+            stretches.append(
+                Stretch(cells[cell] * found.size, partial(prepare, cells, known, columns))
+            )
+            trade = {columns[one]: columns[other], columns[other]: columns[one]}
+            cast.trade(columns[one], columns[other])
+            columns = [trade.get(column, column) for column in columns]
         stop = length if cells is parts[-1] else cells.stop * found.size
         stretches.append(Stretch(stop, partial(prepare, cells, known, columns)))
-        del estimate, rate_it
-    count = len(cast)
-    return Fitted(
-        stretches, levels[:, :count], tuple(microphones[c] for c in range(count)), verdict
-    )
+        step(1)
+    places = tuple(microphones[column] for column in range(len(cast)))
+    return Fitted(stretches, levels[:, : len(cast)], places, verdict)

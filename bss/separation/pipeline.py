@@ -132,20 +132,21 @@ def _fit_around_gaps(signal: Signal, rate: int, plan: Plan, progress: Progress |
     if len(covered) == length:
         return _fit(signal, rate, plan, progress)
     inner = long.View(signal, covered, list(range(channels)))
-    if plan.method in ("auto", *matrix.METHODS) and _is_panned(inner, rate):
+    try:
+        fit = _fit(inner, rate, plan, progress)
+    except BssError:  # the options may yet suit the whole recording
         return _fit(signal, rate, plan, progress)
-    fit = _fit(inner, rate, plan, progress)
+    missing = spans[:, 1] - spans[:, 0] < length
+    if fit.one_matrix and _may_be_panned(fit.one_matrix.mixing, missing, plan.sources):
+        return _fit(signal, rate, plan, None)
     stretches = gaps.bridged(signal, rate, spans, fit.fitted.stretches, fit.fitted.microphones)
     return replace(fit, fitted=replace(fit.fitted, stretches=stretches))
 
 
-def _is_panned(signal: Signal, rate: int) -> bool:
-    """Say whether one matrix mixed this, so that a silent channel only means a silent source."""
-    middle, half = (
-        signal.shape[0] // 2,
-        min(CLIP_SECONDS * rate, CLIP_VALUES // signal.shape[1]) // 2,
-    )
-    return one_matrix_explains(signal[max(0, middle - half) : middle + half], rate)
+def _may_be_panned(mixing: np.ndarray, missing: np.ndarray, sources: int | None) -> bool:
+    """Say whether channels could be silent only because a source is panned away from them."""
+    away = np.abs(mixing[missing]).min(0) < 0.01 * np.abs(mixing).max(0)
+    return bool(away.any()) or mixing.shape[1] < (sources or len(mixing))
 
 
 def _envelope(block: np.ndarray, size: int) -> np.ndarray:

@@ -7,6 +7,7 @@ from bss.separation.scan import Scan, spaced
 
 Array = np.ndarray
 _FADE = 0.05  # seconds, at each end of a piece
+_GROWTH = 2  # cells in which to look for a pause
 _KNOWN = 2.0  # cells of a seat after which more of it count for a quarter as much
 _STANDS_OUT_DB = 6.0
 
@@ -51,13 +52,35 @@ def pieces(found: Scan, cells: range, each: int, count: int, novel: int) -> list
     return [range(grid[k, 0], grid[k, -1] + 1) for k in chosen]
 
 
-def joined(spans: list[range]) -> list[range]:
-    """Return the spans in order of time, with those that touch made one."""
+def joined(pieces: list[range]) -> list[range]:
+    """Return the pieces in order of time, with those that could grow together made one."""
     out: list[range] = []
-    for span in sorted(spans, key=lambda span: span.start):
-        touches = out and span.start <= out[-1].stop
-        out.append(range(out.pop().start if touches else span.start, span.stop))
+    for piece in sorted(pieces, key=lambda piece: piece.start):
+        if out and piece.start <= out[-1].stop + 2 * _GROWTH:
+            out[-1] = range(out[-1].start, max(out[-1].stop, piece.stop))
+        else:
+            out.append(piece)
     return out
+
+
+def between_pauses(signal: Signal, found: Scan, run: range, within: range) -> tuple[int, int]:
+    """Return the samples of a run of cells, extended to the quietest moment on each side.
+
+    A cut through a word leaves an echo with no cause, which a search takes for another source.
+    """
+    step = max(1, found.size // 40)
+
+    def quietest(first: int, end: int) -> int:
+        audio = signal[first * found.size : end * found.size]
+        frames = audio[: len(audio) // step * step].reshape(-1, step * signal.shape[1])
+        power = np.convolve(np.einsum("fs,fs->f", frames, frames, dtype=float), np.ones(8), "valid")
+        return first * found.size + step * (int(power.argmin()) + 4)
+
+    first, end = max(within.start, run.start - _GROWTH), min(within.stop, run.stop + _GROWTH)
+    return (
+        quietest(first, run.start) if first < run.start else first * found.size,
+        quietest(run.stop, end) if run.stop < end else end * found.size,
+    )
 
 
 def excerpt(signal: Signal, start: int, stop: int, rate: float) -> Array:

@@ -11,6 +11,7 @@ from scipy import fft
 
 from bss.dsp.signal import Progress, Signal
 from bss.dsp.stft import hann, window_size
+from bss.separation.voices import pitches
 
 Array = np.ndarray
 _FRAME = 0.128  # seconds
@@ -30,6 +31,7 @@ class Scan:
     size: int
     signatures: Array  # float16, (cells, features), of length near 1, or 0 if there is only noise
     levels: Array  # (cells, channels): RMS
+    pitch: Array  # of each cell's clearest frames, in octaves
 
     def __getitem__(self, cells: slice | Array) -> Array:
         return self.signatures[cells].astype(np.float32)
@@ -50,19 +52,24 @@ def scan(signal: Signal, rate: float, progress: Progress) -> Scan:
     bins = slice(low, high + 1, len(heard) - 1)
 
     def spectra(audio: Array) -> Array:
-        """Return (bins, channels, frames)."""
-        cut = audio.T[heard].reshape(len(heard), -1, frame)
-        return np.ascontiguousarray(fft.rfft(cut * hann(frame))[..., bins].transpose(2, 0, 1))
+        """Return (channels, frames, bins)."""
+        return fft.rfft(audio.T[heard].reshape(len(heard), -1, frame) * hann(frame))
+
+    def band(x: Array) -> Array:
+        return np.ascontiguousarray(x[..., bins].transpose(2, 0, 1))
 
     starts = np.array(spaced(length // frame, _GLIMPSES)) * frame
-    balance = _balance(np.concatenate([spectra(signal[at : at + frame]) for at in starts], 2))
+    balance = _balance(np.concatenate([band(spectra(signal[at : at + frame])) for at in starts], 2))
     count, step = length // size, max(1, _BLOCK_VALUES // (size * channels))
     signatures = np.empty((count, 3 * len(balance) * (len(heard) - 1) + 1), np.float16)
-    levels = np.empty((count, channels))
+    levels, pitch = np.empty((count, channels)), np.empty(count)
     for first in range(0, count, step):
         cells = slice(first, min(first + step, count))
         audio = signal[cells.start * size : cells.stop * size]
-        signatures[cells, 1:] = _signatures((balance @ spectra(audio)).astype(np.complex64), frames)
+        x = spectra(audio)
+        signatures[cells, 1:] = _signatures((balance @ band(x)).astype(np.complex64), frames)
+        octaves, clarity = (each.reshape(-1, frames) for each in pitches(x[0], frame / rate))
+        pitch[cells] = np.median(np.take_along_axis(octaves, clarity.argsort()[:, -3:], 1), 1)
         glimpses = audio.reshape(-1, size, channels)[:, :: max(1, size // 1000)]
         levels[cells] = np.sqrt(np.mean(np.square(glimpses, dtype=float), 1))
         progress(cells.stop / count)
@@ -70,7 +77,7 @@ def scan(signal: Signal, rate: float, progress: Progress) -> Scan:
     signatures[:, 0] = _PRESENCE * np.sqrt(energy)
     usual = np.quantile(energy[energy > 0], 0.75) if energy.any() else 1
     signatures *= ((1 + _PRESENCE**2) * (energy + 0.3 * usual))[:, None] ** -0.5
-    return Scan(size, signatures, levels)
+    return Scan(size, signatures, levels, pitch)
 
 
 def _balance(x: Array) -> Array:

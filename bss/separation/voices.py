@@ -9,8 +9,10 @@ from bss.dsp.stft import stft, window_size
 
 Array = np.ndarray
 _PITCHES = (65, 400)  # Hz
+_HARMONICS = 1500  # Hz
+_LAG_RATE = 8000  # Hz; about how finely periods are told apart
 _EDGES = np.geomspace(500, 4300, 21) - 400  # Hz
-_QUANTILES = (0.25, 0.5, 0.75)
+_QUARTILES = (0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True)
@@ -19,26 +21,34 @@ class Voice:
     timbre: Array  # low cepstrum of the mean spectrum, in dB, less its level and tilt
 
 
+def pitches(spectra: Array, window: float) -> tuple[Array, Array]:
+    """Return the pitch of (frames, bins) spectra in octaves, and how clear it is, from 0 to 1."""
+    size = fft.next_fast_len(max(round(_LAG_RATE * window), 256), real=True)
+    rate = size / window
+    harmonics = np.abs(spectra[:, : round(_HARMONICS * window) + 1])
+    harmonics[:, : round(60 * window)] = 0
+    likeness = fft.irfft(harmonics, size)
+    shortest, longest = (min(size // 2, round(rate / pitch)) for pitch in _PITCHES[::-1])
+    peaks = likeness[:, shortest : longest + 1] / (likeness[:, :1] + 1e-35)
+    return np.log2(rate / (shortest + peaks.argmax(1))), peaks.max(1)
+
+
 def voice(wave: Array, rate: float) -> Voice:
     """Describe the louder frames of one separated source."""
     size = window_size(0.064, rate)
-    power = np.abs(stft(wave[:, None] / (np.abs(wave).max() + 1e-30), size, size // 2)[:, 0].T) ** 2
-    loudness = power.sum(1)
-    power = power[loudness >= 0.05 * np.sum(loudness**2) / (loudness.sum() + 1e-30)] + 1e-12
-
-    hertz = fft.rfftfreq(size, 1 / rate)
-    likeness = fft.irfft(np.sqrt(power) * ((hertz > 60) & (hertz < 1500)), size)
-    shortest, longest = (max(1, round(rate / pitch)) for pitch in _PITCHES[::-1])
-    likeness = likeness[:, shortest:longest] / (likeness[:, :1] + 1e-30)
-    clear = likeness.max(1) >= np.median(likeness.max(1))
-    pitch = np.log2(rate / (shortest + likeness[clear].argmax(1)))
-
-    edges = np.minimum(_EDGES * size / rate, power.shape[1] - 1).astype(int)
-    bands = 10 * np.log10(np.add.reduceat(power, edges, 1)[:, :-1])
-    return Voice(np.quantile(pitch, _QUANTILES), fft.dct(bands.mean(0), norm="ortho")[2:10])
+    spectra = np.abs(stft(wave[:, None] / (np.abs(wave).max() + 1e-30), size, size // 2)[:, 0].T)
+    loudness = np.vecdot(spectra, spectra)
+    spectra = spectra[loudness >= 0.05 * np.sum(loudness**2) / (loudness.sum() + 1e-30)]
+    pitch, clarity = pitches(spectra, size / rate)
+    edges = np.minimum(_EDGES * size / rate, spectra.shape[1] - 1).astype(int)
+    bands = 10 * np.log10(np.add.reduceat(spectra**2 + 1e-12, edges, 1)[:, :-1])
+    return Voice(
+        np.quantile(pitch[clarity >= np.median(clarity)], _QUARTILES),
+        fft.dct(bands.mean(0), norm="ortho")[2:10],
+    )
 
 
 def distance(one: Voice, other: Voice) -> float:
-    """Return how unlike two voices are: mostly under 1 for one talker, and over 1 for two."""
+    """Return how unlike two voices are: about 0.9 for one talker in two seats, and 2 for two."""
     pitch = np.abs(one.pitch - other.pitch).mean() / 0.25
     return float(np.hypot(pitch, np.linalg.norm(one.timbre - other.timbre) / 12))

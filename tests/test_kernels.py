@@ -140,6 +140,13 @@ def test_reordering_undoes_a_shuffle():
     assert np.all(found == found[0])
 
 
+def test_reordering_joins_halves_that_each_agree_with_themselves():
+    low, high = positive(2, 1, 2, 99, seed=2) ** 2
+    power = np.concatenate([low.repeat(320, 0), (high + 0.3 * low).repeat(192, 0)[:, ::-1]])
+    order = reordering(by_tile(power), by_tile(np.ones((512, 2), np.float32)), (1 / 16,) * 2)
+    assert by_bin(order)[:, 0, 0].tolist() == [1] * 320 + [0] * 192
+
+
 def test_posterior_and_wiener_filter():
     x, roots = noise(BINS, 2, FRAMES), noise(BINS, 3, 2, 6, seed=7)
     shapes, prior = roots @ roots.conj().mT, positive(BINS, 3, FRAMES)

@@ -11,6 +11,7 @@ from bss.dsp.threads import spread
 Array = np.ndarray
 _GROUPS = 8  # of tiles; each makes one band per lane
 _BANDS = _GROUPS * LANES
+_REACH = 8  # bands over which activity stays alike
 
 
 @kernel
@@ -65,12 +66,39 @@ def _follow(
                     sums[group, a, t] += rows[a, t]
 
 
+def _join_blocks(bands: Array) -> None:
+    """Swap two sources in all of (bands, sources, frames) above a cut, while that helps.
+
+    Halves of the spectrum that disagree are each content bin by bin, and only move as a whole.
+    """
+    count, sources, frames = bands.shape
+    unit = (bands / (np.linalg.norm(bands, axis=-1, keepdims=True) + 1e-9)).reshape(-1, frames)
+    alike = (unit @ unit.T).reshape(count, sources, count, sources).swapaxes(1, 2)
+    apart = np.arange(count) - np.arange(count)[:, None]
+    alike = (
+        alike * (np.exp(-np.abs(apart) / _REACH) * (apart > 0)).astype(np.float32)[..., None, None]
+    )
+    for _ in range(2 * sources):
+        # across[c] sums the pairs of a band up to c and a band above it.
+        across = np.cumsum(alike.sum(1) - alike.sum(0), 0)[:-1]
+        kept = np.einsum("cii->ci", across)
+        gain = across + across.mT - kept[:, :, None] - kept[:, None]
+        cut, a, b = np.unravel_index(gain.argmax(), gain.shape)
+        if gain[cut, a, b] < 1e-3:
+            break
+        swap, above = np.arange(sources), slice(cut + 1, None)
+        swap[[a, b]] = b, a
+        bands[above], alike[above] = bands[above][:, swap], alike[above][:, :, swap]
+        alike[:, above] = alike[:, above][..., swap]
+
+
 def reordering(power: Array, scale: Array, widths: tuple[float, ...]) -> Array:
     """Return real permutation matrices, (tiles, sources, sources, 8), that align the bins.
 
     Sawada, Araki and Makino (2007): a source's share of the power rises and falls at the same
     times in every bin. Each pass swaps a bin's sources wherever that brings their shares nearer
     to the mean of the bins around, which span the pass's width as a share of the whole band.
+    The passes of the last width also swap whole blocks of the spectrum.
 
     power * scale is each source's power on a common scale; scale is (tiles, sources, 8).
     """
@@ -85,6 +113,9 @@ def reordering(power: Array, scale: Array, widths: tuple[float, ...]) -> Array:
         spread(_follow, _GROUPS, activity, order, centres, sums)
         if width:
             near = (distance <= width * _BANDS / 2).astype(np.float32)
-            mean = np.tensordot(near, tiles.by_bin(sums), 1)
+            bands = tiles.by_bin(sums)
+            if width == widths[-1]:
+                _join_blocks(bands)
+            mean = np.tensordot(near, bands, 1)
             centres = tiles.by_tile(mean / (np.linalg.norm(mean, axis=-1, keepdims=True) + 1e-9))
     return order

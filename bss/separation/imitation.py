@@ -14,14 +14,13 @@ from bss.dsp.stft import window_size
 from bss.dsp.tiles import Grid
 from bss.separation import clip, cluster, refit
 from bss.separation.kernels import power_of, share_out
+from bss.separation.resting import Gate
 from bss.separation.spatial import posterior
 
 Array = np.ndarray
 REACH = 1.3  # seconds on either side that an output sample depends on
 _WINDOW = 1.024  # seconds
 _LAGS = (-1, 0, 1)
-_RESTING = 0.01  # of a source's usual power, below which it is probably not sounding
-_DROWNED = 0.03  # of the loudest source's power, below which an output may be all leak
 _MASK_WINDOWS = (0.256, 0.128, 0.512, 0.192)
 
 
@@ -68,22 +67,6 @@ def with_treble(low: Array, audio: Array, sources: Array, size: int) -> Array:
     return filters
 
 
-def usual_levels(sources: Array, size: int) -> Array:
-    """Return each source's RMS over the windows in which it sounds."""
-    windows = sources[: len(sources) // size * size].reshape(-1, size, sources.shape[1])
-    power = np.einsum("wsk,wsk->wk", windows, windows, dtype=float) / size
-    return np.sqrt(np.sum(power**2, 0) / (power.sum(0) + 1e-300))
-
-
-def _hush(y: Array, size: int, usual: Array) -> None:
-    """Turn down, in place, the frames in which an output holds only what others leak into it."""
-    # Parseval, for half of the spectrum under a Hann window
-    power = np.einsum("iktl,iktl->ktl", y, y).sum(2) * 16 / (3 * size**2)
-    least = np.minimum(_RESTING * usual[:, None] ** 2, _DROWNED * power.max(0)) + 1e-30
-    gains = 1 - 1 / (1 + np.square(power / least))
-    y *= np.repeat(gains[:, :, None], y.shape[3], 2).astype(np.float32)
-
-
 @dataclass(frozen=True)
 class Filters:
     """Separates audio by tiled linear filters."""
@@ -91,11 +74,11 @@ class Filters:
     taps: Array
     size: int
     whole: bool  # whether the outputs are made to add up to the first channel
-    usual: Array | None  # each source's level, if it is to be kept quiet while it rests
+    gate: Gate | None
 
     @classmethod
-    def of(cls, filters: Array, size: int, whole: bool, usual: Array | None = None) -> "Filters":
-        return cls(tiles.by_tile(filters.reshape(*filters.shape[:2], -1)), size, whole, usual)
+    def of(cls, filters: Array, size: int, whole: bool, gate: Gate | None = None) -> "Filters":
+        return cls(tiles.by_tile(filters.reshape(*filters.shape[:2], -1)), size, whole, gate)
 
     @property
     def nbytes(self) -> int:
@@ -106,8 +89,8 @@ class Filters:
         x = grid.analyse(audio / level)
         y = linalg.apply(self.taps, x, _LAGS)
         x = tiles.rows(x, [0])
-        if self.usual is not None:
-            _hush(y, self.size, self.usual / level)
+        if self.gate:
+            self.gate.close(y, self.size, float(level))
         return grid.synthesise(share_out(y, x) if self.whole else y) * level
 
 

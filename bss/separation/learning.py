@@ -8,8 +8,10 @@ from bss.dsp.resample import fit_length, resample
 from bss.dsp.signal import Progress, Signal
 from bss.separation import clip, imitation, sampling, treble
 from bss.separation.clip import Plan
+from bss.separation.echoes import without_echoes
 from bss.separation.imitation import Filters, Masks, rms
 from bss.separation.placement import Estimate
+from bss.separation.resting import Gate
 from bss.separation.scan import Scan
 
 Array = np.ndarray
@@ -84,10 +86,13 @@ def learn(
         starts += [round(offset + index * found.size * ratio) for index in run]
         parts.append(resample(sampling.excerpt(signal, start, stop, rate), rate, low_rate))
     low = np.concatenate(parts)
+    joins = np.cumsum([0, *map(len, parts)])
     del parts
     masking = plan.method == "cluster"
     search = replace(plan, dereverb=plan.dereverb and not masking)
     estimate = clip.separate_clip(low, round(low_rate), search, progress)
+    if plan.sources is None and len(runs) > 1 and not masking:
+        estimate = without_echoes(estimate, low_rate, joins)
     out = estimate.sources
 
     audio, sources = low, out
@@ -106,7 +111,8 @@ def learn(
         taps = imitation.regression(low, out, low_size)
         if low_size < size:
             taps = imitation.with_treble(taps, audio, sources, size)
-        usual = imitation.usual_levels(out, low_size) if plan.method == "room" else None
-        separator = Filters.of(taps, size, imitation.adds_up(out, low), usual)
+        level = rms(out)
+        gate = Gate.of(out / level, low_size, float(level)) if plan.method == "room" else None
+        separator = Filters.of(taps, size, imitation.adds_up(out, low), gate)
     power = np.array([np.square(out[at : at + cell], dtype=float).sum(0) for at in starts])
     return Lesson(separator, low, low_rate, estimate, sampled, power)

@@ -22,11 +22,11 @@ def _digest(signatures: Array, seats: int) -> Array:
     return pieces[varied(pieces.copy(), 3 * seats + 4)].reshape(-1, signatures.shape[1])
 
 
-def _crowded(digest: Array, seats: int) -> bool:
-    """Say whether a digest holds more than so many seats."""
+def _excess(digest: Array, seats: int) -> float:
+    """Return the strength of what so many seats leave unexplained in a digest."""
     gram = digest @ digest.T
     np.fill_diagonal(gram, 0)  # what a cell shares with no other is noise
-    return len(gram) > seats and np.linalg.eigvalsh(gram)[-1 - seats] > _SEAT
+    return float(np.linalg.eigvalsh(gram)[-1 - seats]) if len(gram) > seats else 0.0
 
 
 def _explained(signatures: Array, digest: Array, seats: int) -> Array:
@@ -37,8 +37,14 @@ def _explained(signatures: Array, digest: Array, seats: int) -> Array:
     return np.vecdot(parts, parts)
 
 
+def _ahead(found: Scan, cut: int, seats: int) -> Array:
+    """Return the digest of what follows a cut, less the moment of the change."""
+    start = min(cut + 2, len(found.signatures) - _PIECE)
+    return _digest(found[start : start + _AROUND], seats)
+
+
 def _cut(found: Scan, start: int, digests: dict[int, Array], now: int, seats: int) -> int | None:
-    """Return where the scene that became crowded by `now` ends, if another follows it."""
+    """Return where the scene that became crowded by `now` ends, if there is room for another."""
     total = len(found.signatures)
     low, high = max(start + _SHORTEST, now - 2 * _AROUND), min(now + _AROUND, total - _PIECE)
     if low >= high:
@@ -51,10 +57,7 @@ def _cut(found: Scan, start: int, digests: dict[int, Array], now: int, seats: in
         after = _digest(found[cut : cut + _AROUND], seats)
         lead = np.cumsum(_explained(near, before, seats) - _explained(near, after, seats))
         cut = low + 1 + int(lead.argmax())
-    after = _digest(
-        found[cut + 2 : cut + _AROUND + 2] if cut + 2 + _PIECE <= total else found[cut:], seats
-    )
-    return None if _crowded(after, seats) else cut
+    return cut
 
 
 def scenes(found: Scan, seats: int) -> list[range]:
@@ -67,8 +70,9 @@ def scenes(found: Scan, seats: int) -> list[range]:
     while total - now >= _PIECE:
         earlier, now = now, min(now + _STEP, total)
         digest = _digest(np.concatenate([digests[earlier], found[earlier:now]]), seats)
-        if _crowded(digest, seats):
-            if cut := _cut(found, cuts[-1], digests, now, seats):
+        if (excess := _excess(digest, seats)) > _SEAT:
+            cut = _cut(found, cuts[-1], digests, now, seats)
+            if cut and _excess(_ahead(found, cut, seats), seats) < max(_SEAT, 0.7 * excess):
                 cuts.append(now := cut)
                 digests = {cut: found[0:0]}
                 continue

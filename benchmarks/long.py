@@ -1,0 +1,159 @@
+"""Long recordings: time, memory and quality.
+
+python benchmarks/long.py [MINUTES]
+
+The timed file is 48 kHz stereo of that length, 10 minutes by default. It and its outputs take
+35 MB a minute in the temporary folder.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile as sf
+import soxr
+from common import header, row, timed, yardstick
+from conversations import RATE, render, turns
+
+import bss
+
+scenes = yardstick("scenes")
+FULL_RATE = 48000
+SPAN = 10 * RATE
+SECONDS, MOVE = 120, 60
+ALWAYS = [(0, SECONDS)]
+LINE, RING = ("rwcp-jr1-line", [1, 4]), ("rwcp-e2a-ring", [0, 2, 4, 6])
+HALL, HEAD = ("reverb-medium1", [0, 4]), ("surrey-a", [0, 1])
+
+
+def scene(place, voices, spans, *seats, seconds=SECONDS):
+    """A pair of seats is a move from one to the other."""
+    seats = [[(0, s)] if isinstance(s, str) else [(0, s[0]), (MOVE, s[1])] for s in seats]
+    return render(*place, seconds, voices, spans, seats)
+
+
+def talk(seed, talkers=2):
+    return turns(talkers, SECONDS, 6, seed)
+
+
+def gains(mix, images, outputs, step=SPAN):
+    """SDR improvement in each span that every talker is heard in, by the span's start."""
+    found = {}
+    for start in range(0, len(mix) - SPAN + 1, step):
+        span = slice(start, start + SPAN)
+        power = images[span].var(0)
+        if power.min() > 0.1 * power.max():
+            found[start] = scenes.improvement(images[span], mix[span], outputs(span)).mean()
+    return found
+
+
+def against_alone(mix, images, sources, step=SPAN):
+    """Return the mean gain, that of the spans separated alone, and the worst difference."""
+    count = images.shape[1]
+    whole = np.array([*gains(mix, images, sources.__getitem__, step).values()])
+    alone = gains(mix, images, lambda span: bss.separate(mix[span], RATE, count).sources, step)
+    alone = np.array([*alone.values()])
+    return len(whole), whole.mean(), alone.mean(), (whole - alone).min()
+
+
+def errors(mix, images, sources):
+    """Return each span's worst error in dB under the mixture, with one pairing for all spans."""
+    paired = sources[:, (images.T @ sources / np.linalg.norm(sources, axis=0)).argmax(1)]
+    wrong = np.square(paired - images).reshape(-1, SPAN, images.shape[1]).sum(1).max(1)
+    return 10 * np.log10(np.square(mix[:, 0]).reshape(-1, SPAN).sum(1) / wrong)
+
+
+def still():
+    header("Still scene", "Spans", "dB", "Spans alone dB", "Worst span against alone dB")
+    for name, (mix, images) in {
+        "Both at once": scene(LINE, [0, 1], [ALWAYS] * 2, "az050", "az110"),
+        "Turns": scene(HALL, [2, 5], talk(1), "far_angla", "near_anglb"),
+        "Turns, dummy head": scene(HEAD, [7, 9], talk(2), "az-30", "az+45"),
+        "Turns, 4 microphones": scene(RING, [11, 12], talk(3), "az050", "az130"),
+    }.items():
+        row(name, *against_alone(mix, images, bss.separate(mix, RATE).sources))
+
+
+def changing():
+    print("\nError of the worst output, in dB under the mixture. Changes happen at 60 s.")
+    header("Scene", "Talkers", "Files", "Before, worst span", "60 to 80 s", "After, worst span")
+    for name, (mix, images) in {
+        "Monologues": scene(HALL, [2, 3], [[(0, 60)], [(60, 120)]], "far_angla", "near_anglb"),
+        "Late talker": scene(RING, [4, 5, 6], [*talk(1), [(60, 64)]], "az050", "az130", "az170"),
+        "One moves, both talk": scene(LINE, [6, 7], [ALWAYS] * 2, "az050", ("az130", "az090")),
+        "One moves, turns": scene(HALL, [13, 15], talk(4), "near_angla", ("far_anglb", "near_anglb")),
+        "One moves, 4 microphones": scene(RING, [8, 9], talk(2), "az050", ("az130", "az170")),
+        "Both move": scene(HEAD, [10, 11], talk(3), ("az-60", "az+15"), ("az+60", "az-30")),
+        "They trade seats": scene(LINE, [0, 4], talk(5), ("az050", "az130"), ("az130", "az050")),
+    }.items():  # fmt: skip
+        sources = bss.separate(mix, RATE).sources
+        each = errors(mix, images, sources)
+        row(
+            name, images.shape[1], sources.shape[1], each[:6].min(), each[6:8].min(), each[8:].min()
+        )
+
+
+def widen(audio):
+    """Return audio at the full rate, with copies of its band shifted up to fill the rest."""
+    wide = soxr.resample(audio, RATE, FULL_RATE)
+    carrier = np.tile(np.float32([1, -0.5, -0.5]), len(wide) // 3)[:, None]
+    return wide + np.diff(wide, axis=0, prepend=wide[:1]) * carrier
+
+
+def command(file, folder):
+    """Return the seconds and peak megabytes of `bss separate`, and its estimates of the time."""
+    start = time.perf_counter()
+    # A small process in between, since a child's peak starts from its parent's.
+    launch = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    program = Path(sys.executable).with_name("bss")
+    arguments = [sys.executable, "-c", launch, program, "separate", file, "-o", folder, "--force"]
+    with subprocess.Popen(arguments, stdout=-1, stderr=-1, text=True) as process:
+        ends = [
+            time.perf_counter() - start + 60 * int(left[1]) + int(left[2])
+            for line in process.stderr
+            if (left := re.search(r"(\d+):(\d+) left", line))
+        ]
+        peak = int(process.stdout.read()) / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return time.perf_counter() - start, peak, ends
+
+
+def speed(minutes):
+    seconds = round(60 * minutes)
+    spans = turns(2, seconds, 6, 0)
+    mix, images = scene(LINE, [0, 7], spans, "az050", "az110", seconds=seconds)
+    clip = widen(mix[SPAN : 2 * SPAN])
+    clip_time = timed(lambda: bss.separate(clip, FULL_RATE), 3)[1]
+    print(f"\nA 10 s clip of 48 kHz stereo takes {clip_time:.2f} s in bss.separate.")
+    header("Minutes", "Seconds", "Peak MB", "Real time", "Times the clip's pace", "Ends foretold s")
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        file, out = Path(folder, "long.wav"), Path(folder, "out")
+        for length in (seconds // 10, seconds):
+            with sf.SoundFile(file, "w", FULL_RATE, 2, "PCM_24") as sound:
+                for start in range(0, length, 600):
+                    sound.write(widen(mix[start * RATE : min(start + 600, length) * RATE]))
+            os.sync()
+            took, peak, ends = command(file, out)
+            told = f"{min(ends):.0f} to {max(ends):.0f}" if ends else "-"
+            row(length / 60, took, peak, length / took, clip_time / 10 * length / took, told)
+            times.append(took)
+        paths = sorted(out.glob("source-*"))
+        sources = [soxr.resample(sf.read(p, dtype="float32")[0], FULL_RATE, RATE) for p in paths]
+    print(f"\nTen times the length takes {times[1] / times[0]:.1f} times as long.")
+    header("Files", "Spans", "dB", "Spans alone dB", "Worst span against alone dB")
+    step = max(SPAN, len(mix) // 60)
+    row(len(paths), *against_alone(mix, images, np.stack(sources, 1), step))
+
+
+if __name__ == "__main__":
+    speed(float(sys.argv[1]) if sys.argv[1:] else 10)
+    still()
+    changing()

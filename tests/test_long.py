@@ -1,0 +1,245 @@
+"""Recordings too long to separate whole, and those that a recorder covers only in part."""
+
+import tracemalloc
+from functools import cache
+
+import numpy as np
+import pytest
+import soundfile as sf
+import soxr
+from microphones import Looped, heard, hiss, room, snr, talkers
+
+import bss
+from bss.recordings import RATE, voices
+from bss.separation import long, pipeline, swaps
+from bss.separation.playback import Stretch, play
+
+SECONDS = 64
+MAN, WOMAN = 1, 0
+
+
+def speech(voice, spans, seconds=SECONDS):
+    dry = np.trim_zeros(voices()[0][:, voice]).astype(float)
+    speaking, out = np.zeros(seconds * RATE, bool), np.zeros(seconds * RATE)
+    for start, stop in spans:
+        speaking[round(start * RATE) : round(stop * RATE)] = True
+    out[speaking] = np.resize(dry, speaking.sum()) * 0.05 / dry.std()
+    return out
+
+
+def turns(first, start=0, stop=SECONDS):
+    return [(at, min(at + 4.2, stop)) for at in range(start + 4 * first, stop, 8)]
+
+
+def scene(*people, mics=2):
+    """Each person is (voice, (seat, spans), ...). Returns the mixture and them at microphone 1."""
+    images = [
+        sum(heard(speech(voice, spans), seat, mics) for seat, spans in places)
+        for voice, *places in people
+    ]
+    mix = sum(images) + hiss(images[0].shape, 1e-4)
+    return mix.astype(np.float32), np.stack([image[:, 0] for image in images], 1)
+
+
+@cache
+def conversation():
+    return scene((MAN, (0, turns(0))), (WOMAN, (1, turns(1))))
+
+
+@cache
+def separated():
+    return bss.separate(conversation()[0], RATE)
+
+
+def paired(images, sources):
+    order = (images.T @ sources / np.linalg.norm(sources, axis=0)).argmax(1)
+    assert sorted(order) == list(range(sources.shape[1]))
+    return sources[:, order]
+
+
+def worst_span(images, sources, skip=()):
+    """The lowest signal-to-error ratio of any 8 s, with one pairing for the whole recording."""
+    spans = [slice(at * RATE, (at + 8) * RATE) for at in range(0, SECONDS, 8) if at not in skip]
+    sources = paired(images, sources)
+    return min(snr(images[span], sources[span]) for span in spans)
+
+
+def test_each_talker_keeps_one_output_and_they_add_up():
+    mix, images = conversation()
+    result = separated()
+    assert worst_span(images, result.sources) > 20
+    assert snr(mix[:, 0], result.sources.sum(1)) > 90
+    levels = 10 * np.log10(np.mean(result.sources.astype(float) ** 2, 0))
+    assert [output.level_db for output in result.outputs] == pytest.approx(levels, abs=0.01)
+    assert levels[0] >= levels[1]
+    assert all(0.3 < output.active < 0.65 for output in result.outputs)
+
+
+def test_the_command_gives_the_same_samples(cli, tmp_path):
+    sf.write(tmp_path / "talk.wav", conversation()[0], RATE, "FLOAT")
+    assert cli("separate", tmp_path / "talk.wav", "-o", tmp_path / "out").code == 0
+    files = [sf.read(tmp_path / f"out/source-{k}.wav", dtype="float32")[0] for k in (1, 2)]
+    assert np.array_equal(np.stack(files, 1), separated().sources)
+
+
+def test_a_late_brief_talker_gets_an_output_that_is_quiet_until_then():
+    mix, images = scene((MAN, (0, [(0, 55), (58, 64)])), (WOMAN, (1, [(55, 58)])))
+    sources = paired(images, bss.separate(mix, RATE).sources)
+    assert snr(images[:, 1], sources[:, 1]) > 15
+    assert sources[: 50 * RATE, 1].std() < 0.01 * mix.std()
+
+
+def test_a_quiet_talker_is_not_taken_for_a_leak():
+    loud, quiet = (heard(speech(k, [(0, 40)], 40), k) for k in range(2))
+    images = np.stack([loud[:, 0], 0.1 * quiet[:, 0]], 1)
+    sources = paired(images, bss.separate(loud + 0.1 * quiet, RATE, 2).sources)
+    assert snr(images[:, 1], sources[:, 1]) > 10
+
+
+def test_one_talker_gives_one_output():
+    mix, _ = scene((MAN, (0, [(0, SECONDS)])))
+    assert snr(mix[:, :1], bss.separate(mix, RATE).sources) > 90
+
+
+@pytest.mark.parametrize("mics", [2, 3])
+def test_a_talker_who_moves_keeps_their_output(mics):
+    moving = (WOMAN, (1, turns(1, 0, 32)), (2, turns(1, 32)))
+    mix, images = scene((MAN, (0, turns(0))), moving, mics=mics)
+    assert worst_span(images, bss.separate(mix, RATE).sources, skip=[24, 32]) > 15
+
+
+def test_scenes_that_are_fitted_again_give_the_same_samples(monkeypatch):
+    mix, _ = scene((MAN, (0, turns(0))), (WOMAN, (1, turns(1, 0, 32)), (2, turns(1, 32))))
+    kept = bss.separate(mix, RATE, 2, "auxiva", 10).sources
+    monkeypatch.setattr(long, "_KEPT_BYTES", 0)
+    assert np.array_equal(bss.separate(mix, RATE, 2, "auxiva", 10).sources, kept)
+
+
+def test_talkers_who_trade_seats_keep_their_outputs():
+    mix, images = scene(
+        (MAN, (0, turns(0, 0, 32)), (1, turns(0, 32))),
+        (WOMAN, (1, turns(1, 0, 32)), (0, turns(1, 32))),
+    )
+    assert worst_span(images, bss.separate(mix, RATE).sources, skip=[24, 32]) > 15
+
+
+def test_one_voice_that_rises_is_no_trade():
+    seat = np.arange(200) // 5 % 2
+    pitch = np.where(seat, 7.6, 6.8) + hiss(200, 0.05)
+    traded, raised = pitch.copy(), pitch.copy()
+    traded[100:] = 14.4 - pitch[100:]
+    raised[100:] = pitch[100:] + 1.6 * (seat[100:] == 0)
+    assert swaps.swaps(np.eye(2)[seat], traded) == [(100, 0, 1)]
+    assert swaps.swaps(np.eye(2)[seat], raised) == swaps.swaps(np.eye(2)[seat], pitch) == []
+
+
+def test_more_sources_than_microphones():
+    spans = [[(at, at + 4.2) for at in range(4 * k, SECONDS, 12)] for k in range(3)]
+    mix, images = scene(*[(k, (k, spans[k])) for k in range(3)])
+    result = bss.separate(mix, RATE, 3)
+    assert result.method == "cluster"
+    assert worst_span(images, result.sources) > 12
+
+
+def test_close_microphones_and_dereverberation():
+    dry = [speech(MAN, turns(0)), speech(WOMAN, turns(1))]
+    images = [heard(dry[0], 0) * [1, 0.15], heard(dry[1], 1) * [0.15, 1]]
+    own = np.stack([images[0][:, 0], images[1][:, 1]], 1)
+    wet, less = (bss.separate(sum(images), RATE, dereverb=on) for on in (False, True))
+    assert sorted(output.microphone for output in wet.outputs) == [1, 2]
+    assert worst_span(own, wet.sources) > 25
+    assert 8 < worst_span(own, less.sources) < 25
+
+
+def test_a_high_rate_keeps_its_treble_apart():
+    def wide(audio):
+        raised = soxr.resample(audio[: 40 * RATE], RATE, 44100)
+        return raised * (1 + 0.5 * np.cos(np.arange(len(raised)) * 1.8))[:, None]
+
+    mix, images = map(wide, conversation())
+    sources = paired(images, bss.separate(mix * 1e-8, 44100).sources) * 1e8
+    assert snr(images, sources) > 18
+    assert snr(np.diff(images, 3, 0), np.diff(sources, 3, 0)) > 12
+
+
+def test_many_channels_take_the_long_path_early():
+    dry = talkers(9)[:, :2]
+    images = np.stack([heard(dry[:, k], k, 64, spacing=0.5) for k in range(2)], 2)
+    mix = images.sum(2) + hiss(images.shape[:2], 1e-4)
+    assert mix.size > pipeline.CLIP_VALUES
+    assert snr(images[:, 0], paired(images[:, 0], bss.separate(mix, RATE, 2).sources)) > 10
+
+
+def test_a_matrix_finds_a_source_that_sounds_for_two_seconds_in_ten_minutes():
+    dry = np.stack(
+        [speech(k, [(0, 600)], 600) for k in range(2)] + [speech(2, [(431, 433)], 600)], 1
+    )
+    gains = np.array([[1, 0.6, 0.5], [0.5, 1, -0.4], [0.3, -0.7, 1]])
+    result = bss.separate((dry @ gains.T).astype(np.float32), RATE)
+    assert result.method == "fastica"
+    assert snr(dry[:, 2] * 0.5, paired(dry, result.sources)[:, 2]) > 30
+
+
+def test_memory_does_not_grow_and_progress_is_steady():
+    def run(minutes):
+        signal, shares, sizes = Looped(conversation()[0], minutes * 60 * RATE), [], []
+        tracemalloc.start()
+        pipeline.separate_stream(
+            signal, RATE, lambda block: sizes.append(len(block)), progress=shares.append
+        )
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert sum(sizes) == signal.shape[0]
+        assert signal.longest <= 60 * RATE
+        return peak, np.diff([0, *shares]), shares[-1]
+
+    separated()  # compiling takes memory too
+    (short, _, _), (peak, steps, last) = run(2), run(10)
+    assert peak < short + 25e6
+    assert steps.min() > -1e-9 and steps.max() < 0.2 and last == pytest.approx(1)
+
+
+def test_long_silence_keeps_its_place():
+    mix = np.zeros((120 * RATE, 2), np.float32)
+    mix[70 * RATE : 86 * RATE] = conversation()[0][: 16 * RATE]
+    sources, images = bss.separate(mix, RATE).sources, conversation()[1][: 16 * RATE]
+    assert snr(images, paired(images, sources[70 * RATE : 86 * RATE])) > 15
+    assert not sources[: 65 * RATE].any()
+
+
+def test_joins_are_faded():
+    def level(value):
+        return lambda: lambda start, stop: np.full((stop - start, 1), value, np.float32)
+
+    out = np.concatenate(
+        list(play([Stretch(RATE, level(0)), Stretch(99 * RATE, level(1))], RATE, 2))
+    )
+    assert (len(out), out[RATE - 1, 0], out[-1, 0]) == (99 * RATE, 0, 1)
+    assert np.abs(np.diff(out[:, 0])).max() < 0.002
+
+
+@pytest.mark.parametrize("mics", [2, 3])
+def test_a_recorder_that_starts_late_and_stops_early_spoils_nothing(mics):
+    mix = room(talkers(12)[:, :2], mics)
+    covered = slice(3 * RATE, 10 * RATE)
+    alone = bss.separate(mix[covered], RATE).sources
+    mix[: covered.start, -1] = mix[covered.stop :, -1] = 0
+    sources = bss.separate(mix, RATE).sources
+    inside = slice(RATE // 10, -RATE // 10)
+    assert snr(alone[inside], paired(alone, sources[covered])[inside]) > 50
+    assert snr(mix[:, 0], sources.sum(1)) > 60
+
+
+def test_a_long_recording_with_a_late_recorder():
+    mix, images = conversation()
+    mix = mix.copy()
+    mix[: 15 * RATE, 1] = 0
+    sources = bss.separate(mix, RATE).sources
+    assert worst_span(images, sources, skip=[0, 8]) > 20
+    assert snr(mix[:, 0], sources.sum(1)) > 60
+
+
+def test_a_source_panned_to_one_side_is_no_gap():
+    dry = np.stack([speech(MAN, [(0, 5)], 10), speech(WOMAN, [(4, 10)], 10)], 1)
+    sources = bss.separate(dry @ np.array([[1, 0.7], [0, 0.7]]).T, RATE).sources
+    assert snr(dry * [1, 0.7], paired(dry, sources)) > 35

@@ -86,7 +86,7 @@ def changing():
         "Monologues": scene(HALL, [2, 3], [[(0, 60)], [(60, 120)]], "far_angla", "near_anglb"),
         "Late talker": scene(RING, [4, 5, 6], [*talk(1), [(60, 64)]], "az050", "az130", "az170"),
         "One moves, both talk": scene(LINE, [6, 7], [ALWAYS] * 2, "az050", ("az130", "az090")),
-        "One moves, turns": scene(HALL, [13, 15], talk(4), "near_angla", ("far_anglb", "near_anglb")),
+        "One moves": scene(HALL, [13, 15], talk(4), "near_angla", ("far_anglb", "near_anglb")),
         "One moves, 4 microphones": scene(RING, [8, 9], talk(2), "az050", ("az130", "az170")),
         "Both move": scene(HEAD, [10, 11], talk(3), ("az-60", "az+15"), ("az+60", "az-30")),
         "They trade seats": scene(LINE, [0, 4], talk(5), ("az050", "az130"), ("az130", "az050")),

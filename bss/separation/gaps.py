@@ -55,8 +55,6 @@ def _stand_in(
     """Learn, next to a gap, how the outputs follow from the channels that it has."""
     audio = signal[near.start : near.stop][:, present]
     sources = teacher.prepare()(near.start - shift, near.stop - shift)
-    if not present.any():
-        return lambda start, stop: np.zeros((stop - start, sources.shape[1]), np.float32)
     heard = present[list(microphones)]
     if not heard.any():  # the reference is missing, so the next microphone takes its place
         sources = sources + (audio[:, :1] - sources.sum(1, keepdims=True)) / sources.shape[1]
@@ -77,7 +75,7 @@ def bridged(
     """
     length, channels = signal.shape
     first, end = int(spans[:, 0].max()), int(spans[:, 1].min())
-    learn, fade = min(_LEARN_SECONDS * rate, _LEARN_VALUES // channels), round(FADE * rate)
+    learn, fade = min(round(_LEARN_SECONDS * rate), _LEARN_VALUES // channels), round(FADE * rate)
 
     def shifted(stretch: Stretch) -> Render:
         render = stretch.prepare()

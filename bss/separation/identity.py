@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bss.separation.learning import Lesson
+from bss.separation.placement import MOST_SOURCES
 from bss.separation.scan import Scan
 from bss.separation.voices import Voice, distance, voice
 
 Array = np.ndarray
 _SAME_SEAT = 0.6  # cosine between signatures
 _SURELY_ONE, _SURELY_TWO = 1.15, 2.0  # distances between voices
+_BEYOND_DOUBT = 2.9  # the distance that it takes to have more talkers than microphones
 _MEMORY = 8  # seats that are remembered for each talker
 
 
@@ -64,15 +66,15 @@ def _affinity(seat: Seat, past: list[Seat]) -> float:
     weights = np.array([old.share for old in past]) + 1e-9
     unlike = np.average([distance(seat.voice, old.voice) for old in past], weights=weights)
     near = max(float(seat.signature @ old.signature) for old in past)
-    return float(_SURELY_TWO - min(unlike, 3) + 8 * max(0, near - _SAME_SEAT))
+    return float(_SURELY_TWO - min(unlike, _BEYOND_DOUBT + 0.1) + 8 * max(0, near - _SAME_SEAT))
 
 
 class Cast:
     """The talkers met so far, each with a column of the output."""
 
-    def __init__(self, most: int, fixed: bool) -> None:
-        """`fixed` says that every scene has `most` sources, which then are never merged."""
-        self._most, self._fixed = most, fixed
+    def __init__(self, sources: int | None, channels: int) -> None:
+        """With `sources` given, every scene has that many, and they are never merged."""
+        self._most, self._fixed, self._channels = sources or MOST_SOURCES, bool(sources), channels
         self._past: list[list[Seat]] = []
 
     def __len__(self) -> int:
@@ -90,6 +92,7 @@ class Cast:
             from scipy.optimize import linear_sum_assignment
 
             scores = np.zeros((len(groups), min(self._most, len(self._past) + len(groups))))
+            scores[:, self._channels :] = _SURELY_TWO - _BEYOND_DOUBT
             for row, group in zip(scores, groups, strict=True):
                 # An output that holds next to nothing must not take a talker's column.
                 weight = min(1, 0.1 + 20 * sum(scene[k].share for k in group))

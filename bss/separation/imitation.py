@@ -42,7 +42,7 @@ def sizes(seconds: float, rate: int) -> tuple[int, int]:
     The search's rate is made to fit, so that both windows have the same bins.
     """
     size = window_size(min(_WINDOW, seconds / 16), rate)
-    return size, min(size, 8 * fft.prev_fast_len(size * clip.RATE // rate // 8, real=True))
+    return size, min(size, 8 * fft.prev_fast_len(int(size * clip.RATE / rate / 8), real=True))
 
 
 def regression(audio: Array, sources: Array, size: int, lags: tuple[int, ...] = _LAGS) -> Array:

@@ -79,7 +79,8 @@ def learn(
     ratio = low_size / size
     low_rate, cell = rate * ratio, int(found.size * ratio)
 
-    parts, starts = [], []
+    parts: list[Array] = []
+    starts: list[int] = []
     for run in runs:  # one at a time, so that the full rate is never held at once
         start, stop = sampling.between_pauses(signal, found, run, cells)
         offset = sum(map(len, parts)) - start * ratio

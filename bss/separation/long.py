@@ -65,7 +65,8 @@ def overview(signal: Signal, rate: int, found: Scan) -> Array:
     count = int(np.clip(_SAMPLE_VALUES // (2 * found.size * channels), novel + 4, 48))
     chosen = sampling.pieces(found, cells, 2, count, novel)
     each = min(
-        len(chosen[0]) * found.size, max(rate // 8, 2 * _SAMPLE_VALUES // (count * channels))
+        len(chosen[0]) * found.size,
+        max(round(rate / 8), 2 * _SAMPLE_VALUES // (len(chosen) * channels)),
     )
     out = np.empty((len(chosen), each, channels), np.float32)
     for row, piece in zip(out, chosen, strict=True):
@@ -90,7 +91,7 @@ def fit_room(
     parts = scenes(found, seats)
     seconds = np.cumsum([0, *(min(len(p) * found.size / rate, SAMPLE_SECONDS) for p in parts)])
     progress, shares = pace(seconds[-1] * len(used) / channels), seconds / seconds[-1]
-    cast = identity.Cast(plan.sources or MOST_SOURCES, plan.sources is not None)
+    cast = identity.Cast(plan.sources, channels)
     levels, microphones = np.zeros((channels, MOST_SOURCES)), dict[int, int]()
     stretches, kept, longest = [], 0, max(parts, key=len)
 

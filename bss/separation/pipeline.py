@@ -12,6 +12,7 @@ from bss.errors import BssError
 from bss.separation import clip, gaps, long, matrix
 from bss.separation.choice import one_matrix_explains
 from bss.separation.clip import Plan
+from bss.separation.learning import SAMPLE_SECONDS
 from bss.separation.placement import MOST_SOURCES, own_microphones
 from bss.separation.playback import Stretch, play
 from bss.separation.result import Output, Report, Separation
@@ -36,7 +37,7 @@ def check_plan(plan: Plan) -> None:
         raise BssError(f"There is no method {plan.method!r}; choose one of {', '.join(METHODS)}.")
     for name, most in (("sources", MOST_SOURCES), ("iterations", MOST_ITERATIONS)):
         value = getattr(plan, name)
-        if value is not None and not (isinstance(value, Integral) and 1 <= value <= most):
+        if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= most):
             raise BssError(
                 f"The number of {name} is {value}; give a whole number from 1 to {most}."
             )
@@ -92,7 +93,9 @@ def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _F
 
     found, scanned = None, 0.0
     if length > CLIP_SECONDS * rate or length * channels > CLIP_VALUES:
-        scanned = _SCANNING / (_SCANNING + (stream + search(min(48, length / rate))) / length)
+        scanned = _SCANNING / (
+            _SCANNING + (stream + search(min(SAMPLE_SECONDS, length / rate))) / length
+        )
         found = scan(signal, rate, part(progress, 0, scanned))
     if plan.method in ("auto", *matrix.METHODS):
         sample = long.overview(signal, rate, found) if found else signal[0:length]
@@ -178,8 +181,8 @@ def separate_stream(
     screened = screen(signal, rate, names)
     fit = _fit_around_gaps(screened.signal, rate, plan, progress)
     found, length = fit.fitted, signal.shape[0]
-    count, size = len(found.microphones), max(1, rate // _ENVELOPE_RATE)
-    width = max(count, min(screened.signal.shape[1], 64 if fit.one_matrix else MOST_SOURCES))
+    count, size = len(found.microphones), max(1, round(rate / _ENVELOPE_RATE))
+    width = max(count, screened.signal.shape[1])
     streaming, done, energy, envelopes = part(progress, fit.streaming, 1), 0, np.zeros(count), []
     for block in play(found.stretches, rate, width):
         write(block)

@@ -58,7 +58,7 @@ def _talkers(scene: list[Seat]) -> list[list[int]]:
             free[int(np.argmin(unlike))].append(k)
         else:
             groups.append([k])
-    return groups
+    return sorted(groups)
 
 
 def _affinity(seat: Seat, past: list[Seat]) -> float:

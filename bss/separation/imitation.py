@@ -85,13 +85,20 @@ class Filters:
         return self.taps.nbytes
 
     def __call__(self, audio: Array) -> Array:
+        if self.whole and self.taps.shape[1] == 1:
+            return audio[:, :1]
         grid, level = Grid(len(audio), self.size), rms(audio)
         x = grid.analyse(audio / level)
         y = linalg.apply(self.taps, x, _LAGS)
         x = tiles.rows(x, [0])
         if self.gate:
             self.gate.close(y, self.size, float(level))
-        return grid.synthesise(share_out(y, x) if self.whole else y) * level
+        if not self.whole:
+            return grid.synthesise(y) * level
+        # The last output is what the others leave, which saves its transform.
+        y = tiles.rows(share_out(y, x), range(y.shape[1] - 1))
+        others = grid.synthesise(y).T * level
+        return np.vstack([others, audio[:, 0] - others.sum(0)]).T
 
 
 @dataclass(frozen=True)

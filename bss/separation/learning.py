@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bss.dsp.resample import fit_length, resample
-from bss.dsp.signal import Progress, Signal
+from bss.dsp.signal import Progress, Signal, part
 from bss.separation import clip, imitation, sampling, treble
 from bss.separation.clip import Plan
 from bss.separation.echoes import without_echoes
@@ -91,7 +91,8 @@ def learn(
     del parts
     masking = plan.method == "cluster"
     search = replace(plan, dereverb=plan.dereverb and not masking)
-    estimate = clip.separate_clip(low, round(low_rate), search, progress)
+    estimate = clip.separate_clip(low, round(low_rate), search, part(progress, 0, 0.65))
+    progress(0.65)
     if plan.sources is None and len(runs) > 1 and not masking:
         estimate = without_echoes(estimate, low_rate, joins)
     out = estimate.sources
@@ -105,6 +106,7 @@ def learn(
         below = np.concatenate([fit_length(out[at:], len(best[0]) * cell) for at in spots])
         sources = _full_band(audio, rate, below, low_rate, estimate.microphones)
 
+    progress(0.9)
     separator: Filters | Masks
     if masking:
         separator = Masks.of(audio, sources, rate, plan.dereverb)

@@ -104,7 +104,7 @@ def fit_room(
 
     for index, cells in enumerate(parts):
         step = part(progress, shares[index], shares[index + 1])
-        lesson = learn(view, rate, found, cells, plan, seats, part(step, 0, 0.7))
+        lesson = learn(view, rate, found, cells, plan, seats, step)
         heard, presence = identity.seats(found, cells, lesson)
         columns = cast.columns(heard)
         for k, column in enumerate(columns):

@@ -27,7 +27,8 @@ CLIP_SECONDS = 30  # longer recordings are separated from a sample,
 CLIP_VALUES = 1 << 23  # and so are those with more samples times channels than this
 
 # Relative times per sample and channel, which keep progress even.
-_SCANNING, _STREAMING, _MASKING, _SEARCHING = 1, 4, 20, 45
+_SCANNING, _STREAMING, _MASKING, _SEARCHING = 1, 4, 30, 75
+_SCREENED = 0.08  # the share of the work that screening takes
 _ENVELOPE_RATE = 20  # Hz
 
 
@@ -59,6 +60,19 @@ def _check_fit(plan: Plan, channels: int, seconds: float) -> None:
             f"The {plan.method} method cannot find {plan.sources} sources with {channels} "
             "usable microphones; ask for fewer, or leave the method on auto."
         )
+
+
+class _Watched:
+    """A signal that reports how far the first pass over it has come."""
+
+    def __init__(self, signal: Signal, progress: Progress) -> None:
+        self.shape, self._signal, self._progress, self._reached = signal.shape, signal, progress, 0
+
+    def __getitem__(self, samples: slice, /) -> np.ndarray:
+        if (stop := samples.indices(self.shape[0])[1]) > self._reached:
+            self._reached = stop
+            self._progress(stop / self.shape[0])
+        return self._signal[samples]
 
 
 @dataclass(frozen=True)
@@ -178,7 +192,8 @@ def separate_stream(
     """
     plan = Plan(method, sources, iterations, window, dereverb)
     check_plan(plan)
-    screened = screen(signal, rate, names)
+    screened = screen(_Watched(signal, part(progress, 0, _SCREENED)), rate, names)
+    progress = part(progress, _SCREENED, 1)
     fit = _fit_around_gaps(screened.signal, rate, plan, progress)
     found, length = fit.fitted, signal.shape[0]
     count, size = len(found.microphones), max(1, round(rate / _ENVELOPE_RATE))

@@ -38,15 +38,17 @@ def pieces(found: Scan, cells: range, each: int, count: int, novel: int) -> list
     over the sound, so that coughs and doors cannot take over the sample.
     """
     each = min(each, len(cells))
-    total = len(cells) // each
+    total = 2 * (len(cells) // each) - 1  # overlapping, so that one holds most of a remark
     starts = cells.start + np.linspace(0, len(cells) - each, total).round().astype(int)
     grid = starts[:, None] + np.arange(each)
     grid = grid[found.levels[grid].any((1, 2)) | ~found.levels[grid].any()]
     signatures = found[grid]
     sound = np.vecdot(signatures, signatures).sum(1) + 1e-6
     chosen = varied(signatures, min(novel, count))
-    for left in range(min(count, len(grid)) - len(chosen), 0, -1):
-        sound[chosen] = 0
+    for left in range(count - len(chosen), 0, -1):
+        sound[(abs(grid[:, :1] - grid[chosen, 0]) < each).any(1)] = 0
+        if not sound.any():
+            break
         share = (left * 0.618 + 0.5) % 1  # golden steps spread evenly whenever they stop
         chosen.append(int(np.searchsorted(np.cumsum(sound), share * sound.sum())))
     return [range(grid[k, 0], grid[k, -1] + 1) for k in chosen]

@@ -63,7 +63,7 @@ def _cut(found: Scan, start: int, digests: dict[int, Array], now: int, seats: in
 def scenes(found: Scan, seats: int) -> list[range]:
     """Return consecutive ranges of cells, as few as hold at most `seats` seats each.
 
-    A crowd that stays too large, or a passing sound, makes no cut: no fit would do better.
+    No cut is made where what follows is crowded too, since no fit would do better.
     """
     total, cuts, now = len(found.signatures), [0], 0
     digests = {0: found[0:0]}  # of the scene so far, by where they end

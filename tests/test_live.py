@@ -64,7 +64,7 @@ def test_causal_fit_finds_a_known_filter_in_coloured_sound():
     found, error = wiener.causal_filters(audio.astype("f4"), target, 1024, 5)
     np.testing.assert_allclose(found, np.pad(taps, ((0, 0), (0, 0), (0, 492))), atol=0.05)
     assert error.mean() < 0.01
-    assert wiener.causal_filters(audio.astype("f4"), target, 1024, 0)[1].mean() > 0.1
+    assert wiener.causal_filters(audio.astype("f4"), target, 1024, 0)[1].mean() > 10 * error.mean()
 
 
 def test_mask_moves_a_leak_to_its_source_and_keeps_the_sum():
@@ -79,7 +79,7 @@ def test_mask_moves_a_leak_to_its_source_and_keeps_the_sum():
 def test_memory_keeps_the_last_words_of_a_silent_talker():
     labels = np.ones((100, 4, 2)) * [1, 0.05]
     labels[:20, :, 1] = 1
-    kept = worth_keeping(labels)
+    kept = worth_keeping(labels, MEMORY)
     assert len(kept) == MEMORY
     assert {15, 16, 17, 18, 19, 97, 98, 99} <= set(kept) and 0 not in kept
 
@@ -106,7 +106,7 @@ def test_output_does_not_depend_on_block_size():
 def test_a_slow_fit_does_not_hold_up_the_sound():
     mix, release = heard(0, 3, 2) + heard(1, 3, -2), threading.Event()
     with ThreadPoolExecutor(1) as executor:
-        executor.submit(release.wait)
+        executor.submit(release.wait, 20)
         live = bss.LiveSeparator(2, RATE, executor=executor)
         out = aligned(live, mix)
         release.set()

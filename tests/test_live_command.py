@@ -89,8 +89,9 @@ def test_refusals_leave_nothing(tmp_path, cli, recording, gains, options, cause)
     assert not (tmp_path / "out").exists()
 
 
-def test_a_full_disk_keeps_the_take_and_needs_no_portaudio(tmp_path, recording):
+def test_a_full_disk_keeps_the_take_and_needs_no_portaudio(tmp_path, cli, recording):
     resource = pytest.importorskip("resource")
+    assert cli("live", "--from", recording, "--seconds", 0.9).code == 0  # compiles beforehand
     command = [sys.executable, "-c", NO_PORTAUDIO, "live", "--from", recording, "-o", tmp_path]
     ran = subprocess.run(
         [*command, "--seconds", "0.9"],

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,6 +42,15 @@ class Summary:
     delay: float | None = None  # seconds
 
 
+@dataclass(frozen=True)
+class _FirstChannels:
+    signal: Signal
+    shape: tuple[int, int]
+
+    def __getitem__(self, samples: slice, /) -> Array:
+        return self.signal[samples][:, : self.shape[1]]
+
+
 def usual_channels(device: Device) -> int:
     """A sound server's stand-in announces dozens of inputs; a real array has a few."""
     return device.inputs if device.inputs <= USUAL_CHANNELS else 2
@@ -63,7 +72,7 @@ def open_recording(
             "add --mics 4, or use `bss separate`."
         )
     shape = file.shape[0], channels or file.shape[1]
-    first = replace(file, shape=shape, _read=lambda n, count: file[n : n + count][:, : shape[1]])
+    first = _FirstChannels(file, shape)
     names = [f"channel {c + 1} of {path}" for c in range(shape[1])]
     screen(first, file.rate, names)
     for note in file.notes:
@@ -205,7 +214,7 @@ class Capture(Session):
             gaps=self.speaker.gaps if self.speaker else 0,
             files=self.take.files if self.take else [],
             notes=self.take.notes if self.take else [],
-            sources=live and [k for k, active in enumerate(live.active, 1) if active],
-            settled=live and live.settled,
-            delay=live and live.delay / self.rate,
+            sources=[k for k, active in enumerate(live.active, 1) if active] if live else None,
+            settled=live.settled if live else None,
+            delay=live.delay / self.rate if live else None,
         )

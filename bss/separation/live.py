@@ -63,6 +63,7 @@ class LiveSeparator:
         self._convolver, self._mask = Convolver(partition(through, hop)), Mask(self.sources, hop)
         self._learner, self._executor = Learner(channels, rate, sources, hop, lookahead), executor
 
+        self._last = np.zeros((1, channels), np.float32)
         self._waiting = np.zeros((0, channels), np.float32)
         self._ready = np.zeros((hop, self.sources), np.float32)
         self._piece = np.zeros((PIECE_HOPS * hop, channels), np.float32)
@@ -95,8 +96,13 @@ class LiveSeparator:
                 f"A block must be real numbers shaped (samples, {self.channels}), "
                 f"not {audio.dtype} shaped {audio.shape}."
             )
-        audio = as_float(audio)
-        return np.where(np.isfinite(audio), audio, np.float32(0))
+        joined = np.concatenate([self._last, as_float(audio)])
+        valid = np.isfinite(joined)
+        if not valid.all():  # repeat the last good sample: a zero would be a click
+            latest = np.maximum.accumulate(valid * np.arange(len(joined))[:, None])
+            joined = np.take_along_axis(joined, latest, 0)
+        self._last = joined[-1:].copy()
+        return joined[1:]
 
     def _end_piece(self) -> None:
         self._unlearnt.append(self._piece.copy())

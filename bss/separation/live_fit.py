@@ -24,6 +24,7 @@ FILTER_HOPS = 128
 _RESERVED = 16  # pieces that hold each source's latest words, however long ago those were
 _SILENT, _FAINT = 1e-5, 0.02  # of the loudest piece's power
 _MASKING = 1.0
+_WINDOW_HOPS = 384
 _YOUNG = 16  # pieces, in fewer of which a second talker is easily taken for an echo
 _PATIENCE = 2  # fits that may miss a source labels it is given up
 
@@ -38,10 +39,10 @@ class Fit:
     settled: bool
 
 
-def worth_keeping(labels: Array) -> Array:
+def worth_keeping(labels: Array, newest: int) -> Array:
     """Return which pieces of separated sound, (pieces, samples, outputs), to remember.
 
-    They are the newest, and the last in which each source was heard: forgetting a talker who
+    They are at most `newest` new ones, and the last in which each source was heard: forgetting a talker who
     only listens would cost them their output.
     """
     power = np.square(labels, dtype=float).sum(1)
@@ -50,7 +51,8 @@ def worth_keeping(labels: Array) -> Array:
     heard = share > 0.2 * share.max(0)
     later = heard[::-1].cumsum(0)[::-1]
     reserved = (heard & (later <= _RESERVED // max(2, heard.any(0).sum()))).any(1)
-    return np.sort(np.argsort(reserved, kind="stable")[-MEMORY:])
+    most = min(MEMORY, newest + reserved[:-newest].sum())
+    return np.sort(np.argsort(reserved, kind="stable")[-most:])
 
 
 class Learner:
@@ -94,7 +96,9 @@ class Learner:
             return False
         audio = np.concatenate([self._audio, pieces])
         labels = np.pad(self._labels, ((0, len(pieces)), (0, 0), (0, 0)))
-        kept = worth_keeping(labels)
+        # A fit that holds a talker's old place as well as the new one finds neither.
+        stale = self._places.moved and len(self._audio) == MEMORY
+        kept = worth_keeping(labels, len(pieces) + FEWEST if stale else MEMORY)
         self._audio, self._labels = audio[kept], labels[kept]
         return len(kept) >= FEWEST
 
@@ -105,10 +109,10 @@ class Learner:
         labels[:, columns] = sources
 
         hop, outputs = self._hop, labels.shape[1]
-        size = min(2 * FILTER_HOPS, 8 * len(self._audio)) * hop
+        size = min(_WINDOW_HOPS, 16 * len(self._audio)) * hop
         found, error = causal_filters(audio[:, kept], sources, size, self._lookahead)
         taps = np.zeros((outputs, audio.shape[1], FILTER_HOPS * hop), np.float32)
-        taps[columns[:, None], kept, : size // 2] = found
+        taps[columns[:, None], kept, : size // 2] = found[..., : taps.shape[2]]
         leak = np.zeros((outputs, WINDOW_HOPS * hop // 2 + 1))
         leak[columns] = _MASKING * error[:, :: size // (WINDOW_HOPS * hop)]
         active = tuple(column in columns for column in range(outputs))

@@ -1,6 +1,7 @@
 """Keeping each live source in its output, by the direction that it comes from."""
 
 from collections import deque
+from statistics import median
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -12,7 +13,9 @@ Array = np.ndarray
 _WINDOW, _BINS = 0.064, 256  # seconds, and bins up to 4 kHz
 _HISTORY = 32  # fits
 _RECENT = 5  # fits that may be confused by a talker who has just moved, and count for less
+_QUORUM = 2.5  # votes
 _EXACT, _STEADY = 0.02, 0.2  # distances between directions
+_JUMP = 2.0
 _SURE = 0.5  # by how much a band's cost must fall for its sources to be exchanged
 
 
@@ -38,6 +41,8 @@ class Places:
         self._outputs, self._size = outputs, window_size(_WINDOW, rate)
         self._history: deque[tuple[Array, int]] = deque(maxlen=_HISTORY)  # newest first
         self.steady = False  # whether the last two fits found the same directions
+        self.moved = False  # whether they differ by much more than fits usually do
+        self._changes: deque[float] = deque(maxlen=_HISTORY // 2)
 
     def assign(self, audio: Array, sources: Array) -> tuple[Array, Array]:
         """Return the output of each of the (samples, sources) in the audio, and those sources.
@@ -51,16 +56,21 @@ class Places:
         placed = np.zeros((len(new), self._outputs, new.shape[2]), complex)
         history = list(self._history) or [(placed, 1)]
         apart = np.array([distances(new, old) for old, _ in history])
-        weights = [n * (0.2 if age < _RECENT else 1) for age, (_, n) in enumerate(history)]
+        # The first fits had little sound to go on, and tend to share their mistakes.
+        votes = np.array([(samples / len(audio)) ** 4 for _, samples in history])
+        weights = votes * np.where(np.arange(len(votes)) < _RECENT, 0.2, 1)
         cost = np.average(np.log(apart + _EXACT), 0, weights)
         # A newcomer is equally far from all empty outputs, and takes the first.
         order = np.outer(np.arange(count, 0, -1), np.arange(self._outputs))
         rows, columns = linear_sum_assignment(cost.mean(0) + 1e-9 * order)
 
-        self.steady = bool(apart[0][:, rows, columns].mean(0).max() < _STEADY)
+        change = float(apart[0][:, rows, columns].mean(0).max())
+        self.moved = len(self._changes) > _RECENT and change > _JUMP * median(self._changes)
+        self.steady = change < _STEADY and not self.moved
+        self._changes.append(change)
         placed[:, columns] = new  # as found, or a wrong correction would confirm itself
         self._history.appendleft((placed, len(audio)))
-        if len(history) >= _RECENT and _exchange(y, cost[:, :, columns]):
+        if votes.sum() >= _QUORUM and _exchange(y, cost[:, :, columns]):
             sources = istft(y, size, len(sources), size // 2)
         return columns, sources
 

@@ -2,7 +2,7 @@
 
 python benchmarks/long.py [MINUTES]
 
-The timed file is 48 kHz stereo of that length, 10 minutes by default. It and its outputs take
+The timed file is 48 kHz stereo of that length, 6 minutes by default. It and its outputs take
 35 MB a minute in the temporary folder.
 """
 
@@ -41,23 +41,20 @@ def talk(seed, talkers=2):
     return turns(talkers, SECONDS, 6, seed)
 
 
-def gains(mix, images, outputs, step=SPAN):
-    """SDR improvement in each span that every talker is heard in, by the span's start."""
-    found = {}
+def against_alone(mix, images, sources, step=SPAN):
+    """Compare SDR improvements with those of each span alone, where two or more talk in it.
+
+    Returns the number of spans, both means, and the worst difference.
+    """
+    gains = []
     for start in range(0, len(mix) - SPAN + 1, step):
         span = slice(start, start + SPAN)
         power = images[span].var(0)
-        if power.min() > 0.1 * power.max():
-            found[start] = scenes.improvement(images[span], mix[span], outputs(span)).mean()
-    return found
-
-
-def against_alone(mix, images, sources, step=SPAN):
-    """Return the mean gain, that of the spans separated alone, and the worst difference."""
-    count = images.shape[1]
-    whole = np.array([*gains(mix, images, sources.__getitem__, step).values()])
-    alone = gains(mix, images, lambda span: bss.separate(mix[span], RATE, count).sources, step)
-    alone = np.array([*alone.values()])
+        heard = images[span][:, power > 0.1 * power.max()]
+        if heard.shape[1] > 1:
+            both = sources[span], bss.separate(mix[span], RATE, heard.shape[1]).sources
+            gains.append([scenes.improvement(heard, mix[span], each).mean() for each in both])
+    whole, alone = np.array(gains).T
     return len(whole), whole.mean(), alone.mean(), (whole - alone).min()
 
 
@@ -75,6 +72,9 @@ def still():
         "Turns": scene(HALL, [2, 5], talk(1), "far_angla", "near_anglb"),
         "Turns, dummy head": scene(HEAD, [7, 9], talk(2), "az-30", "az+45"),
         "Turns, 4 microphones": scene(RING, [11, 12], talk(3), "az050", "az130"),
+        "The same, with a third talker for 4 s": scene(
+            RING, [4, 5, 6], [*talk(1), [(60, 64)]], "az050", "az130", "az170"
+        ),
     }.items():
         row(name, *against_alone(mix, images, bss.separate(mix, RATE).sources))
 
@@ -154,6 +154,6 @@ def speed(minutes):
 
 
 if __name__ == "__main__":
-    speed(float(sys.argv[1]) if sys.argv[1:] else 10)
+    speed(float(sys.argv[1]) if sys.argv[1:] else 6)
     still()
     changing()

@@ -66,7 +66,7 @@ def clips() -> None:
         for late, ppm, rate, lost in RECORDERS.values():
             files = [mix[:, :1], recorded(mix[:, 1], late, ppm, rate, lost)]
             joined, seconds = timed(lambda: synchronise(files, [RATE, rate], NAMES))  # noqa: B023
-            sources = bss.separate(joined.bridged[:], RATE, sources=2).sources
+            sources = bss.separate(joined.signal[:], RATE, sources=2).sources
             # Until a late recorder starts, and the room's echo of that time ends, there is one.
             for skip in [0, late + 0.5] if late > 0 else [0]:
                 changes.append(gain(images, mix, sources, skip) - gain(images, mix, alone, skip))

@@ -40,7 +40,7 @@ def bleeding():
 def test_a_single_signal_is_not_read():
     signal = Looped(MIX, 10**9)
     result = joined(signal)
-    assert result.signal is result.bridged is signal
+    assert result.signal is signal
     assert (signal.longest, result.notes) == (0, ())
 
 
@@ -64,7 +64,7 @@ def test_a_single_signal_is_not_read():
 def test_files_in_step_are_untouched(mix):
     result = joined(*np.hsplit(mix, mix.shape[1]))
     assert result.notes == ()
-    assert np.array_equal(result.bridged[:], mix.astype(np.float32), equal_nan=True)
+    assert np.array_equal(result.signal[:], mix.astype(np.float32), equal_nan=True)
 
 
 @pytest.mark.parametrize(
@@ -102,12 +102,18 @@ def test_where_a_file_is_missing_the_rest_is_kept_and_the_stretch_named():
         "b does not cover 0.00 to 1.00 s",
         "b does not cover 6.00 to 8.00 s",
     ]
-    plain, bridged = result.signal[:], result.bridged[:]
+    both = result.signal[:]
     missing, covered = np.r_[: RATE - 9, 6 * RATE + 9 : 8 * RATE], np.s_[RATE + 9 : 6 * RATE - 9]
-    assert not plain[missing, 1].any()
-    assert 0.5 < bridged[missing, 1].std() / B[missing].std() < 1.5
-    assert np.array_equal(bridged[covered], plain[covered])
-    assert np.array_equal(bridged[:, :1], A)
+    assert not both[missing, 1].any()
+    assert match(B[covered, 0], both[covered, 1]) > 20
+    assert np.array_equal(both[:, :1], A)
+
+
+def test_dropped_samples_get_a_stand_in():
+    lost = np.s_[3 * RATE : 3 * RATE + 4000]
+    both = joined(A, np.delete(B, lost, axis=0)).signal[:]
+    assert np.count_nonzero(both[:, 1] == 0) < 100
+    assert 0.5 < both[lost, 1].std() / B[lost].std() < 1.5
 
 
 def test_sound_outside_the_first_file_is_named():
@@ -190,7 +196,9 @@ def test_a_warped_view_is_the_signal_between_its_samples(step):
 
 
 def test_slicing_changes_no_sample():
-    signal = joined(A, recorder(B, 2.5, 150, 44100), rates=[RATE, 44100]).bridged
+    signal = joined(
+        A, recorder(np.delete(B, np.s_[80000:84000], 0), 2.5, 150, 44100), rates=[RATE, 44100]
+    ).signal
     edges = [0, *np.sort(np.random.default_rng(0).integers(len(A), size=20)), len(A)]
     parts = [signal[edges[index] : edges[index + 1]] for index in range(len(edges) - 1)]
     assert np.array_equal(np.concatenate(parts), signal[:])

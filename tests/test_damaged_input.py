@@ -51,7 +51,7 @@ def test_clipped_peaks_do_not_spoil_the_rest():
 
 def test_a_late_recorder_with_its_own_clock_separates_as_well_once_it_runs():
     files = [MIX[:, :1], recorder(MIX[:, 1:], 0.3, 150)]
-    sources = bss.separate(synchronise(files, [RATE] * 2, "ab").bridged[:], RATE, 2).sources
+    sources = bss.separate(synchronise(files, [RATE] * 2, "ab").signal[:], RATE, 2).sources
     assert score(sources, RATE) > score(clean(), RATE) - 1.5
 
 

@@ -37,7 +37,6 @@ class Synchronised:
     """Several files as one recording."""
 
     signal: Signal  # every channel, on the first file's rate and timeline
-    bridged: Signal  # the same, with a stand-in for the zeros of a missing file: separate this one
     recorders: tuple[Recorder, ...]
     notes: tuple[str, ...]
 
@@ -74,11 +73,11 @@ def synchronise(
 ) -> Synchronised:
     """Join files on the first one's rate and timeline, undoing offsets, drift and dropped samples.
 
-    The result is a view that reads the files as it is sliced. Where a file has no sound for the
-    first one's timeline, its channels are zero.
+    The result is a view that reads the files as it is sliced. Before a file starts and after it
+    ends its channels are zero; samples that it dropped are predicted from the other files.
     """
     if len(signals) == 1:
-        return Synchronised(signals[0], signals[0], (Recorder(names[0], rates[0]),), ())
+        return Synchronised(signals[0], (Recorder(names[0], rates[0]),), ())
     files = [_inspect(*file) for file in zip(signals, rates, names, strict=True)]
     first = files[0]
     length = first.signal.shape[0]
@@ -94,8 +93,7 @@ def synchronise(
         views.append(Warped(source, length, pieces))
         recorders.append(recorder)
         notes += [*_corrections(recorder, first), *_coverage(file, pieces, first), *repairs]
-    joined = _Joined(views)
-    return Synchronised(joined, _bridged(joined, files, gaps), tuple(recorders), tuple(notes))
+    return Synchronised(_bridged(_Joined(views), files, gaps), tuple(recorders), tuple(notes))
 
 
 def _inspect(signal: Signal, rate: int, name: str) -> _File:
@@ -160,16 +158,20 @@ def _gaps(file: _File, pieces: list[Piece], length: int) -> list[tuple[int, int]
 
 
 def _bridged(joined: Signal, files: list[_File], gaps: list[list[tuple[int, int]]]) -> Signal:
-    """Fill each file's gaps from the files with sound that have none."""
+    """Fill the gaps within each file from the files with sound that have none."""
+    inner = [[(a, b) for a, b in each if a > 0 and b < joined.shape[0]] for each in gaps]
     edges = np.cumsum([0] + [file.signal.shape[1] for file in files]).tolist()
     donors = [
         edge + file.channel
-        for file, edge, missing in zip(files, edges, gaps, strict=False)
+        for file, edge, missing in zip(files, edges, inner, strict=False)
         if file.channel is not None and not missing
     ]
-    for file, (start, stop), missing in zip(files, pairwise(edges), gaps, strict=True):
-        if missing and donors and file.channel is not None:
-            joined = Bridged(joined, files[0].rate, range(start, stop), donors[:4], missing)
+    for index, (start, stop) in enumerate(pairwise(edges)):
+        if inner[index] and donors:
+            bounds = np.array([0, *np.ravel(gaps[index]), joined.shape[0]]).reshape(-1, 2)
+            whole = range(*bounds[np.diff(bounds).argmax()])
+            rate, channels = files[0].rate, range(start, stop)
+            joined = Bridged(joined, rate, channels, donors[:4], inner[index], whole)
     return joined
 
 

@@ -1,4 +1,4 @@
-"""Standing in for a recorder where it has no sound.
+"""Standing in for a recorder where it dropped samples.
 
 A channel of exact zeros beside one that sounds looks like a perfectly cancelled source, and
 draws every filter of a separator towards it. What the other channels predict, scattered as
@@ -20,7 +20,10 @@ _BLOCK = 64  # hops
 
 
 class Bridged:
-    """A view of a signal whose `channels` are predicted from `donors` within the `gaps`."""
+    """A view of a signal whose `channels` are predicted from `donors` within the `gaps`.
+
+    The prediction is learnt from the samples in `whole`.
+    """
 
     def __init__(
         self,
@@ -29,14 +32,14 @@ class Bridged:
         channels: Sequence[int],
         donors: Sequence[int],
         gaps: Sequence[tuple[int, int]],
+        whole: range,
     ) -> None:
         self.shape = signal.shape
         self._signal, self._gaps = signal, gaps
         self._channels, self._donors = list(channels), list(donors)
         self._size = size = window_size(_WINDOW_SECONDS, rate)
-        edges = np.array([0, *np.ravel(gaps), signal.shape[0]]).reshape(-1, 2)
-        start, stop = edges[np.diff(edges).argmax()]
-        starts = np.unique(np.linspace(start, max(start, stop - size), _FRAMES).astype(int))
+        last = max(whole.start, whole.stop - size)
+        starts = np.unique(np.linspace(whole.start, last, _FRAMES).astype(int))
         both = self._donors + self._channels
         frames = np.array([_finite(padded(signal, at, at + size)[:, both]) for at in starts])
         spectra = scipy.fft.rfft(frames.astype(float) * hann(size)[:, None], axis=1).swapaxes(0, 1)

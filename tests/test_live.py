@@ -129,7 +129,8 @@ def test_places_survive_silence_a_monologue_and_a_move():
 
 def test_spare_outputs_are_silent_and_damage_is_harmless():
     images = [heard(0, 7, 2, 4), heard(1, 7, -2, 4)]
-    mix = 1e-4 * (sum(images) * np.float32([1, 5, 1, 0]) + 0.05)
+    hiss = 1e-3 * np.random.default_rng(0).standard_normal(images[0].shape)
+    mix = 1e-4 * ((sum(images) + hiss) * np.float32([1, 5, 1, 0]) + 0.05)
     mix[RATE, 0], mix[2 * RATE, 1] = np.nan, np.inf
     live = bss.LiveSeparator(4, RATE)
     out = aligned(live, mix)

@@ -177,7 +177,8 @@ def live(
                 files |= {
                     output / f"source-{k + 1}{format.suffix}": 1 for k in range(separator.sources)
                 }
-                older, given = numbered_files(output), [file] if file else []
+                older = [*numbered_files(output), output / "mix.wav", output / "mix.flac"]
+                given = [file] if file else []
                 capture.take = stack.enter_context(
                     recording(files, rate, format, force=force, inputs=given, older=older)
                 )

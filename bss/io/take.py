@@ -22,8 +22,6 @@ _UPDATE_HEADER_AUTO, _RF64_AUTO_DOWNGRADE = 0x1061, 0x1210
 
 
 def _growing_file(path: Path, rate: int, channels: int) -> sf.SoundFile:
-    with explained(path):
-        path.unlink(missing_ok=True)  # truncating would also empty other links to it
     file = sf.SoundFile(native_name(path), "w", rate, channels, "FLOAT", format="RF64")
     for command in (_RF64_AUTO_DOWNGRADE, _UPDATE_HEADER_AUTO):
         sf._snd.sf_command(file._file, command, sf._ffi.NULL, 1)
@@ -58,11 +56,12 @@ class Take:
         if self._error:
             return
         if not self._open:
+            for path in (*self._older, *self.raw):
+                with explained(path):
+                    path.unlink(missing_ok=True)  # truncating would empty other links to it too
             for path, channels in zip(self.raw, self._channels.values(), strict=True):
                 self._open.append(_growing_file(path, self._rate, channels))
                 self.files.append(path)
-            for path in set(self._older) - set(self.raw):
-                path.unlink(missing_ok=True)
         self._peak = max(self._peak, float(np.abs(block).max(initial=0)))
         for file in self._open:
             file.write(np.ascontiguousarray(block[:, : file.channels]))

@@ -120,8 +120,8 @@ class LiveSeparator:
     def _start_fit(self) -> None:
         pieces = np.array(self._unlearnt)
         self._unlearnt.clear()
-        # A fit takes time in proportion to the sound in it, and longer with more channels.
-        self._until_fit = max(2, round(self._heard * (0.13 + 0.03 * self.channels)))
+        # Fits take longer with more sound and more channels, and the first ones gain the most.
+        self._until_fit = max(2, round((self._heard / MEMORY) ** 2 * (4 + self.channels)))
         self._until_use = max(1, round(self._heard * 0.028 * self.channels))
         if self._executor:
             self._fit = self._executor.submit(self._learner.learn, pieces)

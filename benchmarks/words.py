@@ -9,8 +9,10 @@ bss trains on clean words only. The SVM is shown trained on clean words, and on 
 
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
+import librosa
 import numpy as np
 import soundfile as sf
 from common import DATA, header, row, yardstick
@@ -46,23 +48,35 @@ def accuracies(train, test, heard, noisy, linear):
     ]
 
 
-def compare(title, train, test, heard, noisy):
+def remember(module, name):
+    """Have a function of a signal work each signal out once, since every fold repeats them."""
+    function, known = getattr(module, name), {}
+
+    def remembered(y, **options):
+        if (key := hash(y.tobytes())) not in known:
+            known[key] = function(y=y, **options)
+        return known[key]
+
+    setattr(module, name, remembered)
+
+
+def compare(title, train, test, heard, noisy, linear=False):
     noisy_train, noisy_test = ([noisy[path] for path in paths] for paths in (train, test))
     pairs = (train, test), (train, noisy_test), (noisy_train, noisy_test)
-    results = [
-        *accuracies(train, test, heard, noisy, linear=False),
-        *accuracies(train, test, heard, noisy, linear=True),
-        *(scores.mfcc_svm_accuracy(*pair) for pair in pairs),
-    ]
+    results = accuracies(train, test, heard, noisy, linear)
+    results += [scores.mfcc_svm_accuracy(*pair) for pair in pairs]
     row(title, *(f"{100 * result:.1f}" for result in results))
     return results
 
 
 def main(folder):
+    scores.read = cache(scores.read)
+    remember(librosa.effects, "trim")
+    remember(librosa.feature, "mfcc")
     rng = np.random.default_rng(1)
     noisy = {path: with_noise(path, folder, rng) for path in PATHS}
     heard = {p: spoken_word(*sf.read(p, always_2d=True)) for p in [*PATHS, *noisy.values()]}
-    header("Accuracy, %", "bss", "noisy", "bss LDA", "noisy", "SVM", "noisy", "noisy, trained so")
+    header("Accuracy, %", "bss", "noisy", "SVM", "noisy", "noisy, trained so")
     if "--speakers" in sys.argv:
         results = []
         for speaker in sorted({path.stem.split("-")[0] for path in PATHS}):
@@ -73,6 +87,7 @@ def main(folder):
         return
     train, test = ([p for p in PATHS if p.parts[-3] == part] for part in ("train", "test"))
     compare("Test folder", train, test, heard, noisy)
+    compare("Test folder, by LDA", train, test, heard, noisy, linear=True)
     few = np.concatenate([rng.choice(digit, 20, False) for digit in np.split(np.array(train), 10)])
     compare("20 examples a digit", list(few), test, heard, noisy)
 

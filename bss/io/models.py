@@ -21,8 +21,8 @@ MOST_BYTES = 1 << 26  # of a file, and of its arrays once unpacked
 MOST_ARRAYS = 64
 
 # Coded files name their model, so every model that was ever shipped stays here for good.
-SHIPPED = {"a54d63d5": "librispeech-1.npz"}
-DEFAULT = "a54d63d5"
+SHIPPED = {"7558c595": "librispeech-1.npz"}
+DEFAULT = "7558c595"
 
 
 def model_bytes(kind: str, arrays: Mapping[str, np.ndarray]) -> bytes:

@@ -84,8 +84,9 @@ def sweep(
             _mean(np.array(list(map(measure, clips, decoded))), lengths)
             for measure in (intelligibility, spectral_distortion)
         )
-        measures = bitrate, _PCM / bitrate, stoi, distortion, f"{setting.name}.wav"
-        yield Outcome(*vars(setting).values(), *measures), np.concatenate(decoded)  # type: ignore[arg-type]
+        measures = {"ratio": _PCM / bitrate, "stoi": stoi, "distortion": distortion}
+        facts = vars(setting) | measures | {"bitrate": bitrate, "audio": f"{setting.name}.wav"}
+        yield Outcome(**facts), np.concatenate(decoded)
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> float:

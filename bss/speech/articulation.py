@@ -23,7 +23,7 @@ from bss.speech.level import Level, measure_level
 from bss.speech.model import Model
 from bss.speech.stream import Layout
 
-SHARPEN = 0.18
+SHARPEN = 0.25  # of the difference between an envelope and a blurred copy of it
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class Grid(NamedTuple):
         return PITCH_LEVELS // self.unit
 
 
-GRIDS = (Grid(3, 4, 8), Grid(2, 4, 20), Grid(1, 2, 30))
+GRIDS = (Grid(3, 4, 8), Grid(2, 4, 20), Grid(1, 2, 55))
 
 
 def knot_count(frames: int, grid: Grid) -> int:

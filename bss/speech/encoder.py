@@ -30,8 +30,8 @@ from bss.speech.stream import (
 USUAL_BITRATE = 600
 _GRACE_SECONDS = 3, 10  # a shorter clip gets 16 bytes beyond the rate, and a longer one none
 _FIELD_BITS = 16  # the step, the grid and the first knot
-_PATHS = 4
-_QUICK, _THOROUGH = 3, 20  # classes tried for each block, to find the step and then to code
+_PATHS = 6  # codings that the thorough search keeps open
+_QUICK, _THOROUGH = 3, 28  # classes tried for each block, to find the step and then to code
 _FINEST = 8  # below this step, scores at onsets would not fit in their range
 _HALVING = 12  # steps that halve the bits, roughly
 
@@ -78,7 +78,9 @@ def encode(
             attempts = _mixture_attempts if layout.factors is None else _factor_attempts
             options = attempts(nominal, model, layout, budget)
             content = next((content for content, bits in options if bits <= budget), None)
-        # Only a clip of a few hundredths of a second has no room for any sound.
+            if content is None and len(frames) >= FRAME_RATE // 2:
+                raise BssError(f"{bitrate:g} b/s cannot carry so many factors; raise the rate.")
+        # A clip that is a mere fraction of a word may have no room for any sound.
         (level if content else SILENCE).write(writer)
         if content:
             write_content(writer, model, layout, content, len(frames))

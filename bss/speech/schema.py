@@ -7,6 +7,7 @@ import numpy as np
 Schema = Mapping[str, tuple[str, tuple[int | str, ...]]]
 """Each array's type and shape. A name in a shape is a size of the model's choice; "n+1" is too."""
 
+WIDEST = 2048  # a matrix any wider would make each frame's work take too much memory
 LARGEST = 1e4  # no trained value comes near this, and no sum of such values overflows
 
 
@@ -23,7 +24,7 @@ def fits(arrays: Mapping[str, np.ndarray], schema: Schema) -> bool:
             if isinstance(wanted, str):
                 more = wanted.endswith("+1")
                 wanted = chosen.setdefault(wanted.removesuffix("+1"), size - more) + more
-            if size != wanted:
+            if size != wanted or (array.ndim > 1 and size > WIDEST):
                 return False
         if array.dtype.kind == "f" and not np.abs(array.astype(np.float32)).max() <= LARGEST:
             return False

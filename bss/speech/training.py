@@ -18,7 +18,7 @@ from bss.speech.factors import MOST_FRAMES, USUAL_FACTORS, USUAL_FRAMES, basis_o
 from bss.speech.frames import FRAME_RATE, NOMINAL, WIDTH, Frames, to_values
 from bss.speech.mixture import BLOCK, SIZE, mixture_of, rebuild
 from bss.speech.model import Model
-from bss.speech.network import Learner, Network
+from bss.speech.network import Learner, Network, Slope
 from bss.speech.search import search, selector_inputs
 
 LEAST_SECONDS = 20
@@ -175,6 +175,10 @@ def _factor_examples(
         yield [example(run) for run in draw()]
 
 
+def _squared_error(wanted: np.ndarray) -> Slope:
+    return lambda out, rows: out - wanted[rows]
+
+
 def _fit_refiner(
     source: Iterator[list[Examples]], hidden: int, passes: int, rng: np.random.Generator
 ) -> Network:
@@ -182,6 +186,5 @@ def _fit_refiner(
         inputs, lost = map(np.concatenate, zip(*next(source), strict=True))
         if not turn:
             learner = Learner(inputs, [hidden, hidden, SIZE], rng)
-        rate = 1.5e-3 * (1 - (turn + 0.5) / passes)
-        learner.epoch(inputs, lambda out, rows, lost=lost: out - lost[rows], rate)  # type: ignore[misc]
+        learner.epoch(inputs, _squared_error(lost), 1.5e-3 * (1 - (turn + 0.5) / passes))
     return learner.network

@@ -118,7 +118,10 @@ def train_words(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> tuple[WordModel, Validation]:
-    """Return a model of each label's words, and its cross-validation. `linear` chooses LDA."""
+    """Return a model of each label's words, and its cross-validation.
+
+    linear: classify by LDA. folds: 0 skips the validation, which then counts nothing.
+    """
     check_labels({label: len(words) for label, words in examples.items()})
     rng, labels = np.random.default_rng(seed), tuple(examples)
     report = progress or (lambda share: None)

@@ -1,0 +1,157 @@
+import csv
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import soundfile as sf
+from speech_files import FROZEN, RATE, WORDS, decibels, speech, word
+
+from bss.io.models import read_arrays
+from bss.speech import words
+from bss.speech.quality import intelligibility
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sf.write("talk.wav", np.c_[speech(), speech()], RATE)
+    return tmp_path
+
+
+def test_encode_and_decode(cli, folder):
+    report = cli("encode", "talk.wav", "-o", "a.bss", "--bitrate", 350, "--json").json
+    assert report["bytes"] == (folder / "a.bss").stat().st_size <= 350 * 3 / 8 + 16
+    assert cli("decode", "a.bss", "-o", "a.flac", "--json").json["model"] == report["model"]
+    audio, rate = sf.read("a.flac")
+    assert (rate, audio.shape) == (RATE, (3 * RATE,))
+    assert intelligibility(speech(), audio) > 0.83
+    assert decibels(audio, speech()) == pytest.approx(0, abs=1)
+    assert "--force" in cli("encode", "talk.wav", "-o", "a.bss").refusal
+    assert cli("encode", "talk.wav", "-o", "a.bss", "--factors", 20, "--force").code == 0
+
+
+def test_refusals_name_the_cause_and_write_nothing(cli, folder):
+    (folder / "cut.bss").write_bytes((FROZEN / "john-200.bss").read_bytes()[:-1])
+    before = set(folder.iterdir())
+    assert "talk.wav: This is not speech coded" in cli("decode", "talk.wav", "-o", "o.wav").refusal
+    assert "cut short" in cli("decode", "cut.bss", "-o", "o.wav").refusal
+    assert "does not exist" in cli("decode", "none.bss", "-o", "o.wav").refusal
+    assert "end its name in .bss" in cli("encode", "talk.wav", "-o", "o.wav").refusal
+    assert "150 to 2400" in cli("encode", "talk.wav", "-o", "o.bss", "--bitrate", 9).refusal
+    wrong = cli("encode", "talk.wav", "-o", "o.bss", "--model", FROZEN / "words-lda.npz")
+    assert "no articulator model" in wrong.refusal
+    assert "needs 20 s" in cli("train", ".", "-o", "m.npz").refusal
+    assert "such as fa,pca" in cli("sweep", "talk.wav", "-o", "s", "--methods", "ica").refusal
+    assert "subfolder" in cli("words", "train", ".", "-o", "w.npz").refusal
+    assert set(folder.iterdir()) == before
+
+
+def test_decoding_loads_no_slow_library():
+    script = "import sys, bss; bss.decode(open(sys.argv[1], 'rb').read()); print(*sys.modules)"
+    ran = subprocess.run(
+        [sys.executable, "-c", script, FROZEN / "john-200.bss"], capture_output=True, text=True
+    )
+    assert "bss.codec" in ran.stdout.split()
+    assert not {"scipy.signal", "scipy.optimize", "sklearn", "librosa"} & set(ran.stdout.split())
+
+
+def test_a_trained_model_codes_speech_and_is_needed_to_decode_it(cli, folder):
+    (folder / "speech/deep").mkdir(parents=True)
+    for voice in range(3):
+        sf.write(f"speech/deep/{voice}.flac", speech(8, voice, 3) / 10**voice, RATE, "PCM_24")
+    sf.write("speech/silence.wav", np.zeros(RATE), RATE)
+    identity = cli("train", "speech", "-o", "m.npz", "--passes", 2, "--json").json["model"]
+    assert cli("encode", "talk.wav", "-o", "a.bss", "--model", "m.npz").code == 0
+    assert f"model {identity}" in cli("decode", "a.bss", "-o", "a.wav").refusal
+    assert cli("decode", "a.bss", "-o", "a.wav", "--model", "m.npz").code == 0
+    assert intelligibility(speech(), sf.read("a.wav")[0]) > 0.8
+
+
+def test_a_sweep_measures_the_audio_that_it_keeps(cli, folder):
+    grid = "--bitrates", "300", "--factors", "6", "--blocks", "0.05", "--no-codec2"
+    rows = cli("sweep", "talk.wav", "-o", "s", *grid, "--json").json
+    assert [(row["method"], row["domain"]) for row in rows] == [
+        ("mixture", "envelope"),
+        *((method, domain) for domain in ("envelope", "raw") for method in ("fa", "pca")),
+    ]
+    original = sf.read("s/original.wav")[0]
+    for row in rows:
+        kept = sf.read(folder / "s" / row["audio"])[0]
+        assert row["stoi"] == pytest.approx(intelligibility(original, kept), abs=1e-3)
+        assert row["ratio"] * row["bitrate"] == pytest.approx(128000)
+    assert rows[1]["stoi"] > rows[3]["stoi"] + 0.2
+    assert rows[1]["distortion"] < rows[3]["distortion"]
+    table = csv.DictReader((folder / "s/sweep.csv").read_text("utf-8-sig").splitlines())
+    assert [float(row["stoi"]) for row in table] == [row["stoi"] for row in rows]
+    assert (folder / "s/sweep.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.skipif(not shutil.which("c2enc"), reason="Codec 2 is not installed")
+def test_a_sweep_adds_codec_2_in_time_with_the_input(cli):
+    last = cli("sweep", "talk.wav", "-o", "s", "--bitrates", 150, "--json").json[-1]
+    assert (last["method"], last["bitrate"]) == ("codec2", 3200)
+    assert last["stoi"] > 0.83
+
+
+def test_a_sweep_says_when_codec_2_is_missing(cli, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    ran = cli("sweep", "talk.wav", "-o", "s", "--bitrates", 150)
+    assert "not installed" in ran.err
+    assert "Mixture" in ran.out
+
+
+def new_words(count=3):
+    rng, labels = np.random.default_rng(5), list(WORDS) * count
+    for index, label in enumerate(labels):
+        sf.write(f"{index}.wav", word(label, rng), RATE, "FLOAT")
+    return labels, [f"{index}.wav" for index in range(len(labels))]
+
+
+@pytest.mark.parametrize("classifier", ["network", "lda"])
+def test_words_are_learnt_amid_noise_at_any_level(cli, folder, classifier):
+    rng = np.random.default_rng(0)
+    for label in WORDS:
+        (folder / "words" / label).mkdir(parents=True)
+        for index in range(3):
+            sf.write(f"words/{label}/{index}.wav", word(label, rng), RATE, "FLOAT")
+    report = cli(
+        "words", "train", "words", "-o", "w.npz", "--classifier", classifier, "--json"
+    ).json
+    assert (report["accuracy"], report["confusion"]) == (1, (3 * np.eye(3)).tolist())
+    labels, files = new_words()
+    answers = cli("words", "classify", "w.npz", *files, "--json").json
+    assert [answer["label"] for answer in answers] == labels
+    assert all(0.5 < each["confidence"] <= 1 and len(each["scores"]) == 20 for each in answers)
+
+
+def test_cross_validation_holds_out_every_variant_of_an_example():
+    rng = np.random.default_rng(0)
+    scraps = [speech(0.4, i % 3, 0.4 + 0.3 * i)[:, None] for i in rng.permutation(24)]
+    heard = [words.spoken_word(scrap, RATE) for scrap in scraps]
+    _, found = words.train_words({"a": heard[:12], "b": heard[12:]}, folds=2)
+    assert found.accuracy < 0.8  # the labels mean nothing
+
+
+@pytest.mark.parametrize("name", ["words-network.npz", "words-lda.npz"])
+def test_frozen_word_models_still_know_their_words(cli, name):
+    labels, files = new_words(1)
+    shown = cli("words", "classify", FROZEN / name, *files).out.splitlines()[2:]
+    assert [line.split()[1] for line in shown] == labels
+    scores = cli("words", "classify", FROZEN / name, files[0], "--json").json[0]["scores"]
+    assert scores[:3] == pytest.approx([23.36, -4.36, -0.46], abs=0.3)
+
+
+def test_what_is_no_word_or_no_word_model_is_refused(cli):
+    model = FROZEN / "words-lda.npz"
+    sf.write("silent.wav", np.zeros(RATE), RATE)
+    sf.write("long.wav", np.tile(speech(), 11), RATE)
+    assert (
+        "silent.wav: The audio is silent" in cli("words", "classify", model, "silent.wav").refusal
+    )
+    assert "longer than 30 s" in cli("words", "classify", model, "long.wav").refusal
+    assert "no word model" in cli("words", "classify", "talk.wav", "talk.wav").refusal
+    arrays = read_arrays(model, "word")
+    np.savez("bad.npz", bss_word_model=1, **arrays | {"labels": arrays["labels"][:3]})
+    assert "not those of a word model" in cli("words", "classify", "bad.npz", "talk.wav").refusal

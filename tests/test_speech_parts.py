@@ -1,0 +1,138 @@
+"""The codec's kernels, each against a plain statement of what it does."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from speech_files import RATE, decibels, speech
+
+from bss.io.models import shipped_model
+from bss.speech import entropy
+from bss.speech.analysis import analyse
+from bss.speech.contour import _trellis
+from bss.speech.factors import basis_of, block_covariance
+from bss.speech.frames import NOMINAL, WIDTH, from_values, hertz, to_values
+from bss.speech.mixture import SIZE, rebuild, step_size
+from bss.speech.network import Learner
+from bss.speech.search import search, selector_inputs
+from bss.speech.synthesis import synthesise
+
+
+def nominal_frames(seconds=2):
+    frames = analyse(speech(seconds))
+    return frames.scaled(NOMINAL / frames.energy.mean())
+
+
+@pytest.mark.parametrize("pitch", [70, 123, 260, 440])
+def test_analysis_finds_the_pitch_and_power_of_a_buzz(pitch):
+    time = np.arange(RATE) / RATE
+    buzz = sum(np.cos(2 * np.pi * h * pitch * time) / h for h in range(1, 3800 // pitch))
+    frames = analyse(buzz)[10:-10]
+    assert hertz(frames.pitch) == pytest.approx(pitch, rel=0.015)
+    assert frames.voicing.min() > 0.85
+    assert frames.energy.mean() == pytest.approx(buzz.var(), rel=0.15)
+
+
+def test_white_noise_has_its_variance_in_every_band_and_little_voicing():
+    frames = analyse(np.random.default_rng(0).normal(0, 3, 10 * RATE))
+    assert frames.power.mean(axis=0) == pytest.approx(9, rel=0.15)
+    assert frames.voicing.mean() < 0.25
+
+
+def test_variables_turn_back_into_powers():
+    frames = nominal_frames()
+    back, loud = from_values(to_values(frames), frames.pitch), frames.power > 1e-4
+    assert back.power[loud] == pytest.approx(frames.power[loud], rel=0.01)
+
+
+def test_synthesis_has_the_envelope_it_is_given_however_the_frames_are_divided():
+    frames = nominal_frames(6)
+    whole = np.concatenate(list(synthesise([frames], 6 * RATE - 7)))
+    parts = [frames[:1], frames[1:9], frames[9:333], frames[333:]]
+    assert decibels(np.concatenate(list(synthesise(parts, 6 * RATE - 7))) - whole, whole) < -60
+    loud = frames.power > 1e-4
+    assert np.median(np.abs(10 * np.log10(analyse(whole).power[loud] / frames.power[loud]))) < 1
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_range_coder_returns_its_symbols_in_the_fewest_bytes(seed):
+    rng = np.random.default_rng(seed)
+    table = entropy.cumulative(entropy.frequencies(rng.random((5, 9)) ** 30 + 1e-12))
+    rows, symbols = rng.integers(5, size=40 * seed), rng.integers(9, size=40 * seed)
+    symbols[: 20 * seed] = 8  # the top of the interval, which makes carries run far
+    writer = entropy.Writer()
+    writer.put(table, rows, symbols)
+    writer.number(seed, 31)
+    data = writer.finish()
+    assert len(data) <= (entropy.lengths(table)[rows, symbols].sum() + 5.01) // 8 + 1
+    reader = entropy.Reader(data)
+    assert (reader.get(table, rows).tolist(), reader.number(31)) == (symbols.tolist(), seed)
+    reader.finish()
+
+
+def test_the_pitch_trellis_finds_the_cheapest_path():
+    rng = np.random.default_rng(0)
+    moves, target, weight = (4 * rng.random(s, np.float32) for s in [(4, 9), (4, 2), (4, 2)])
+
+    def cost(path):
+        line = np.interp(np.arange(1, 9) / 2, range(5), path).reshape(4, 2)
+        error = weight * np.minimum(np.abs(line - target), 1.5) ** 2
+        return moves[range(4), np.diff(path) + 4].sum() + error.sum()
+
+    found = _trellis(moves, target, weight, np.float32(1.5))
+    assert cost(found) == pytest.approx(min(map(cost, product(range(5), repeat=5))))
+
+
+def searched(step, **options):
+    model, blocks = shipped_model(), to_values(nominal_frames(10)).reshape(-1, SIZE)
+    odds = model.selector(selector_inputs(blocks, step))
+    return blocks, search(model.mixture, blocks, step, odds, 20, **options)
+
+
+def test_rebuilding_follows_the_formula_and_rounding_errors_do_not_grow():
+    arrays, (_, coded) = shipped_model().arrays, searched(60)
+    context, expected = np.eye(3 * WIDTH + 1)[-1], []
+    for k, scores in zip(coded.classes, coded.scores, strict=True):
+        axes = arrays["axes"][k] / np.linalg.norm(arrays["axes"][k], axis=1, keepdims=True)
+        block = context * arrays["predictor_scale"][k] @ arrays["predictor"][k]
+        expected.append((block + step_size(60) * scores @ axes).clip(-20, 60))
+        frames = expected[-1].reshape(4, WIDTH)
+        slow = 0.9 * context[2 * WIDTH : -1] + 0.1 * frames.mean(axis=0)
+        context = np.r_[frames[2], frames[3], slow, 1]
+    decoded, _ = rebuild(shipped_model().mixture, coded.classes, coded.scores, 60)
+    assert decoded == pytest.approx(np.array(expected), abs=1e-3)
+
+
+def test_more_paths_find_a_cheaper_coding():
+    def cost(paths):
+        blocks, coded = searched(60, paths=paths)
+        decoded, _ = rebuild(shipped_model().mixture, coded.classes, coded.scores, 60)
+        return np.sum((blocks - decoded) ** 2) / step_size(60) ** 2 + 0.17 * coded.bits.sum()
+
+    assert cost(4) < cost(1)
+
+
+def test_the_block_covariance_is_that_of_real_blocks():
+    noise = np.random.default_rng(0).standard_normal((40001, WIDTH))
+    values = noise[1:] + np.roll(noise[:-1], 1, axis=1)  # not the same backwards in time
+    lags = np.array([values[: 40000 - d].T @ values[d:] / 40000 for d in range(3)])
+    blocks = np.hstack([values[:-2], values[1:-1], values[2:]])
+    assert block_covariance(lags, 3) == pytest.approx(np.cov(blocks.T), abs=0.01)
+
+
+def test_axes_are_orthonormal_and_survive_another_processors_rounding():
+    mean, lags, unique = (shipped_model().arrays[name] for name in ("mean", "lags", "unique"))
+    axes = basis_of(mean, lags, unique, 12, 200).axes
+    shaken = lags * (1 + 1e-12 * np.random.default_rng(0).standard_normal(lags.shape))
+    assert axes @ axes.T == pytest.approx(np.eye(200), abs=1e-4)
+    assert basis_of(mean, shaken, unique, 12, 200).axes == pytest.approx(axes, abs=1e-5)
+
+
+def test_a_network_learns_what_no_line_can():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(5, 2, (4000, 2)).astype(np.float32)
+    wanted = np.abs(inputs[:, :1] - inputs[:, 1:])
+    learner = Learner(inputs, [16, 16, 1], rng)
+    for _ in range(30):
+        learner.epoch(inputs, lambda out, rows: out - wanted[rows], 0.01)
+    assert np.std(learner.network(inputs) - wanted) < 0.1 * wanted.std()

@@ -82,6 +82,23 @@ def test_lossy_dual_mono_is_refused_but_a_lossy_room_is_not(tmp_path, name, code
     assert screen(*coded(CLEAN[: 4 * RATE])).kept == (0, 1)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("mp3", "mp3"), ("m4a", "aac"), ("webm", "libopus")])
+def test_a_quiet_source_in_a_lossy_mix_is_not_coding_noise(tmp_path, name, codec):
+    mix = (talkers()[: 4 * RATE, :2] * [1, 0.1] @ MATRIX.T).astype(np.float32)
+    assert screen(*read_audio(encode(tmp_path / f"a.{name}", mix, RATE, codec))).kept == (0, 1)
+
+
+def test_a_narrowly_panned_band_is_not_dual_mono():
+    band = np.column_stack([talkers(), talkers()[::-1]])
+    pan = np.linspace(-0.05, 0.05, 6)
+    assert screen(band @ np.column_stack([1 - pan, 1 + pan]), RATE).kept == (0, 1)
+
+
+def test_a_talker_far_below_steady_noise_in_a_room_is_not_refused():
+    sources = np.column_stack([VOICE * 0.02, coloured(hiss((LENGTH, 1), 0.02))])
+    assert screen(room(sources[RATE : 3 * RATE], echo=0.2), RATE).kept == (0, 1)
+
+
 @pytest.mark.parametrize(
     "audio",
     [

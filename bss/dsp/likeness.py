@@ -26,14 +26,21 @@ def spectra_of(excerpts: np.ndarray) -> np.ndarray:
 
 def is_steady(excerpts: np.ndarray) -> bool:
     """Say whether one channel's excerpts vary in no band by more than hiss and hum do."""
-    excerpts = excerpts[(excerpts[:, 0] != excerpts[:, -1]) | (excerpts[:, 1] != excerpts[:, -2])]
-    if len(excerpts) < 8:
-        return False
-    power = np.abs(spectra_of(excerpts)) ** 2
+    excerpts = excerpts[_sounding(excerpts)]
+    return len(excerpts) >= 8 and _steady_spectra(spectra_of(excerpts))
+
+
+def _sounding(excerpts: np.ndarray) -> np.ndarray:
+    """Return a mask of one channel's excerpts that are not digital silence."""
+    return (excerpts[:, 0] != excerpts[:, -1]) | (excerpts[:, 1] != excerpts[:, -2])
+
+
+def _steady_spectra(spectra: np.ndarray) -> bool:
+    power = np.abs(spectra) ** 2
     mean = power.mean(axis=0)
     swing = np.var(_pooled(power / (mean + 1e-6 * mean.max()), 8), axis=0)
     # Eight bins of Gaussian noise under a Hann window vary by 0.23 of their squared mean.
-    return bool(np.sort(swing)[-3:].mean() < 0.23 * (1 + 10 / np.sqrt(len(excerpts))))
+    return bool(np.sort(swing)[-3:].mean() < 0.23 * (1 + 10 / np.sqrt(len(spectra))))
 
 
 def steady_channels(found: Survey) -> np.ndarray:
@@ -74,7 +81,8 @@ def is_copy(pair: np.ndarray, others: np.ndarray) -> bool:
 
     The size of their difference cannot tell, since a quiet second source makes a smaller one
     than a codec does. Its nature can: a room turns the phase, a source keeps its own rhythm or
-    shows in the other channels, dither is steady, and coding noise follows the signal.
+    shows in the other channels or in phase in both, dither is steady, and coding noise follows
+    the signal.
     """
     level = differences_db(pair)[0, 1]
     if level < -90:
@@ -89,6 +97,8 @@ def is_copy(pair: np.ndarray, others: np.ndarray) -> bool:
         return True
     if is_steady(difference):
         return bool(level < -45)
+    if _in_phase(cells) > (0.35 if level < -22 else 0.45):
+        return False
     return bool(_shared_rhythm(cells) > max(0.2 if level < -22 else 0.45, 2 / np.sqrt(len(main))))
 
 
@@ -107,6 +117,9 @@ def is_featureless(excerpts: np.ndarray) -> bool:
     if np.any(np.abs(excess.mean(axis=1)) > 5 * excess.std(axis=1) / np.sqrt(excess.shape[1])):
         return False
     spectra = spectra_of(white)
+    # In a room, a quiet source shows only once the loud one is cancelled bin by bin.
+    if not all(map(_steady_spectra, _components_by_bin(spectra[:, _sounding(white[-1])]))):
+        return False
     return _turns_phase(spectra[-2:]) or _same_spectrum(spectra)
 
 
@@ -121,6 +134,25 @@ def _whitened(excerpts: np.ndarray) -> np.ndarray:
     power, axes = np.linalg.eigh(rows @ rows.T / rows.shape[1])
     white = (axes / np.sqrt(np.maximum(power, 1e-15 * power[-1]))).T @ rows
     return white.reshape(excerpts.shape)
+
+
+def _components_by_bin(spectra: np.ndarray) -> np.ndarray:
+    """Return each bin's principal components, shaped like the spectra."""
+    bins = spectra.transpose(2, 0, 1)
+    axes = np.linalg.eigh(bins @ bins.conj().mT)[1]
+    return (axes.conj().mT @ bins).transpose(1, 2, 0)
+
+
+def _in_phase(cells: np.ndarray) -> float:
+    """Return how far a difference, where it stands out, is in phase or antiphase with the rest.
+
+    cells: spectra of the difference and of the rest. A panned source gives up to 1, noise 0.
+    """
+    difference, main = np.abs(cells)
+    ratio = difference / (main + 1e-30)
+    clear = (ratio >= np.quantile(ratio, 0.8)) & (difference > np.quantile(difference, 0.8))
+    turns = np.angle(cells[0] * cells[1].conj())[clear]
+    return float(np.cos(2 * turns).sum() / max(len(turns), 1))
 
 
 def _turns_phase(spectra: np.ndarray) -> bool:

@@ -4,9 +4,9 @@ from enum import StrEnum
 from pathlib import Path
 
 from bss.errors import BssError
+from bss.limits import MAX_CHANNELS as MAX_CHANNELS
+from bss.limits import MAX_RATE as MAX_RATE
 
-MAX_CHANNELS = 64
-MAX_RATE = 384_000
 MAX_FLAC_CHANNELS = 8
 
 SOUNDFILE_SUFFIXES = frozenset(

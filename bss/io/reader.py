@@ -17,8 +17,9 @@ import numpy as np
 import soundfile as sf
 
 from bss.errors import BssError
-from bss.io.formats import MAX_CHANNELS, MAX_RATE, PYAV_SUFFIXES
+from bss.io.formats import PYAV_SUFFIXES
 from bss.io.outputs import explained
+from bss.limits import MAX_CHANNELS, MAX_RATE
 
 DECODE_BLOCK = 1 << 15  # samples
 SPOOL_IN_MEMORY = 1 << 24  # bytes of decoded audio that are not worth a file

@@ -11,9 +11,8 @@ from bss.dsp.repair import Repaired, describe
 from bss.dsp.signal import Signal, blocks
 from bss.dsp.survey import Survey, as_float, survey
 from bss.errors import BssError
+from bss.limits import MAX_CHANNELS, MAX_RATE
 
-MAX_CHANNELS = 64
-MAX_RATE = 384_000
 MIN_SECONDS = 0.5
 
 _HISS_DB = -10.0  # steady noise that is louder than this, beside the loudest channel, is a source

@@ -51,10 +51,9 @@ def test_row_numbers_and_totals_are_no_data(read):
     assert table.values.tolist() == values.tolist() and len(table.notes) == 3
 
 
-def test_headers_may_be_absent_numeric_or_in_an_old_encoding(read):
+def test_headers_may_be_absent_or_numeric(read):
     assert read(CLEAN[6:]).values.tolist() == VALUES
     assert read(CLEAN.replace("a,b,c", "2001,2002,2003")).names == ("2001", "2002", "2003")
-    assert read(GERMAN.replace("a", "Größe"), "cp1252").values.tolist() == VALUES
 
 
 def test_columns_are_chosen_by_name_or_position(read):
@@ -86,6 +85,10 @@ def test_what_cannot_be_read_names_the_cause(read, text, cause):
         read(text)
 
 
-def test_utf_16_is_refused_with_the_remedy(read):
-    with pytest.raises(BssError, match="CSV UTF-8"):
-        read(CLEAN, "utf-16")
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("price", ["1200,5 €", "1\u00a0200,5"])
+def test_another_encoding_is_refused_and_costs_no_column(read, encoding, price):
+    text = f"a;b;c\n1;{price};4\n3;{price};2\n"
+    assert read(text).values.tolist() == [[1, 1200.5, 4], [3, 1200.5, 2]]
+    with pytest.raises(BssError, match=r"encoding of .* CSV UTF-8"):
+        read(text, encoding)

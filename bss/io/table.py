@@ -83,9 +83,15 @@ def _rows(path: Path) -> tuple[list[_Row], str]:
             f"{path} has {size / 1e6:.0f} MB and the limit is {MAX_BYTES / 1e6:.0f} MB; "
             "save a sample of its rows."
         )
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    foreign = BssError(
+        f"The encoding of {path} is not UTF-8; save it from the spreadsheet as CSV UTF-8."
+    )
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise foreign from None
     if "\0" in text:
-        raise BssError(f"{path} is not UTF-8 text; save it from the spreadsheet as CSV UTF-8.")
+        raise foreign
 
     def split(part: str, delimiter: str) -> list[_Row]:
         reader = csv.reader(io.StringIO(part), delimiter=delimiter, skipinitialspace=True)

@@ -61,6 +61,8 @@ def test_responses_come_from_a_folder_or_one_by_one(cli):
     cli("mix", *TWO, "-o", "b.wav", *each)
     np.testing.assert_allclose(load("a.wav")[1:, 1], VOICES[:-1, :2] @ [0.5, 0.25], atol=1e-6)
     np.testing.assert_array_equal(load("a.wav"), load("b.wav"))
+    once = cli("mix", *TWO, "-o", "c.wav", *each[:2], each[3])
+    assert "3 sources and 1 for --responses; give the option once for each" in once.refusal
 
 
 def test_outputs_need_force_which_also_clears_older_images(cli):

@@ -126,6 +126,11 @@ def mix(
     layout = {name: value for name, value in fields.items() if value is not None}
     gains = _rows(matrix, "--matrix", "1 .5; .4 1")
     sources, responses = expand_folders(sources), expand_folders(responses or [])
+    if responses and len(responses) != len(sources):
+        raise BssError(
+            f"Found {len(sources)} sources and {len(responses)} for --responses; give the option "
+            "once for each source, or a folder that holds one response for each."
+        )
     format = output_format(output, format, mics or 1)
     numbers = range(1, len(sources) + 1)
     image_paths = [images / f"source-{k}{format.suffix}" for k in numbers] if images else []

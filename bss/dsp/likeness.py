@@ -27,7 +27,7 @@ def spectra_of(excerpts: np.ndarray) -> np.ndarray:
 def is_steady(excerpts: np.ndarray) -> bool:
     """Say whether one channel's excerpts vary in no band by more than hiss and hum do."""
     excerpts = excerpts[_sounding(excerpts)]
-    return len(excerpts) >= 8 and _steady_spectra(spectra_of(excerpts))
+    return len(excerpts) >= 8 and steady_spectra(spectra_of(excerpts))
 
 
 def _sounding(excerpts: np.ndarray) -> np.ndarray:
@@ -35,7 +35,8 @@ def _sounding(excerpts: np.ndarray) -> np.ndarray:
     return (excerpts[:, 0] != excerpts[:, -1]) | (excerpts[:, 1] != excerpts[:, -2])
 
 
-def _steady_spectra(spectra: np.ndarray) -> bool:
+def steady_spectra(spectra: np.ndarray) -> bool:
+    """Say the same of the spectra of excerpts, (excerpts, a multiple of 8 bins)."""
     power = np.abs(spectra) ** 2
     mean = power.mean(axis=0)
     swing = np.var(_pooled(power / (mean + 1e-6 * mean.max()), 8), axis=0)
@@ -118,7 +119,7 @@ def is_featureless(excerpts: np.ndarray) -> bool:
         return False
     spectra = spectra_of(white)
     # In a room, a quiet source shows only once the loud one is cancelled bin by bin.
-    if not all(map(_steady_spectra, _components_by_bin(spectra[:, _sounding(white[-1])]))):
+    if not all(map(steady_spectra, _components_by_bin(spectra[:, _sounding(white[-1])]))):
         return False
     return _turns_phase(spectra[-2:]) or _same_spectrum(spectra)
 

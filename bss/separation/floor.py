@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from bss.dsp.likeness import steady_spectra
 from bss.models.moments import Moments
 from bss.models.pca import pca_of_moments
 
 _BANDS = 16
 _PATCH = 8  # frames
+_EXCERPTS = 192  # frames
 _UNSTEADY = 1.4  # a band's mean power over its median, which steady noise stays under
 _ABOVE_NOISE = 6.0  # power that a steady component needs, relative to the microphones' noise
 
@@ -42,6 +44,10 @@ def source_whitening(stats: Moments, spectra: np.ndarray, *, least: int = 1) -> 
     lively = np.any(_unsteady(power) & occupied, axis=1)
     above = level > _ABOVE_NOISE * whitening**2 @ noise.T
     heard = lively | (4 * np.sum(above & occupied, axis=1) > occupied.sum(axis=1))
+    # Music seldom pauses, so it passes for the floor; but its notes come and go.
+    for index in np.flatnonzero(~heard & (principal.variances > 1e-3 * principal.variances[0])):
+        some = components[index, 1 : -1 : 1 + power.shape[1] // _EXCERPTS, 1:]
+        heard[index] = some.shape[1] >= 24 and not steady_spectra(some[:, : some.shape[1] // 8 * 8])
     if not lively.any():
         # Without pauses the floor was never seen, and may itself be a source.
         heard |= principal.variances > 1e-3 * principal.variances[0]

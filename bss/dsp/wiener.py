@@ -61,7 +61,7 @@ def causal_filters(audio: Array, target: Array, size: int, lookahead: int) -> tu
     level = audio.std(0) + 1e-12
     x, y = (stft(each, size).transpose(1, 2, 0) for each in (audio / level, target))
     # Errors grow with the sound, so quiet moments have as much to teach as loud ones.
-    power = uniform_filter1d((x.real**2 + x.imag**2).mean(0), 31)
+    power = uniform_filter1d((x.real**2 + x.imag**2).mean(0), 7)
     weight = (np.abs(power) + 0.03 * power.mean(0) + 1e-9 * power.mean()) ** -0.5
     weight *= np.sqrt(power.mean(0) / power.mean() + 1e-9)
     x, y = x * weight, y * weight

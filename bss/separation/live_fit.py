@@ -23,8 +23,8 @@ FEWEST = 4  # pieces that a fit needs
 FILTER_HOPS = 128
 _RESERVED = 16  # pieces that hold each source's latest words, however long ago those were
 _SILENT, _FAINT = 1e-5, 0.02  # of the loudest piece's power
-_MASKING = 1.0
-_WINDOW_HOPS = 384
+_MASKING = 1.5  # errors on new sound exceed those on the sound that was fitted
+_SPECTRUM_HOPS = 384  # the longest window for the spectra that filters are fitted to
 _YOUNG = 16  # pieces, in fewer of which a second talker is easily taken for an echo
 _PATIENCE = 2  # fits that may miss a source labels it is given up
 
@@ -42,8 +42,8 @@ class Fit:
 def worth_keeping(labels: Array, newest: int) -> Array:
     """Return which pieces of separated sound, (pieces, samples, outputs), to remember.
 
-    They are at most `newest` new ones, and the last in which each source was heard: forgetting a talker who
-    only listens would cost them their output.
+    They are at most `newest` new ones, and the last in which each source was heard: forgetting
+    a talker who only listens would cost them their output.
     """
     power = np.square(labels, dtype=float).sum(1)
     total = power.sum(1, keepdims=True)
@@ -109,7 +109,7 @@ class Learner:
         labels[:, columns] = sources
 
         hop, outputs = self._hop, labels.shape[1]
-        size = min(_WINDOW_HOPS, 16 * len(self._audio)) * hop
+        size = min(_SPECTRUM_HOPS, 16 * len(self._audio)) * hop
         found, error = causal_filters(audio[:, kept], sources, size, self._lookahead)
         taps = np.zeros((outputs, audio.shape[1], FILTER_HOPS * hop), np.float32)
         taps[columns[:, None], kept, : size // 2] = found[..., : taps.shape[2]]

@@ -84,9 +84,15 @@ def sweep(
             _mean(np.array(list(map(measure, clips, decoded))), lengths)
             for measure in (intelligibility, spectral_distortion)
         )
-        measures = {"ratio": _PCM / bitrate, "stoi": stoi, "distortion": distortion}
-        facts = vars(setting) | measures | {"bitrate": bitrate, "audio": f"{setting.name}.wav"}
-        yield Outcome(**facts), np.concatenate(decoded)
+        outcome = Outcome(
+            **vars(setting),
+            bitrate=bitrate,
+            ratio=_PCM / bitrate,
+            stoi=stoi,
+            distortion=distortion,
+            audio=f"{setting.name}.wav",
+        )
+        yield outcome, np.concatenate(decoded)
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> float:

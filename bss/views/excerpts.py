@@ -62,5 +62,5 @@ def excerpts(tracks: Sequence[Track], length: int, rate: int, size: float) -> Ex
 def flac(track: Track) -> bytes:
     """Return a track as 16-bit FLAC, which browsers decode with no delay and no artefacts."""
     file = io.BytesIO()
-    sf.write(file, track.signal[:], track.rate, "PCM_16", format="FLAC")
+    sf.write(file, track.signal[:], round(track.rate or 1), "PCM_16", format="FLAC")
     return file.getvalue()

@@ -21,7 +21,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.signal import correlate
 
 from bss.dsp.resample import resample
-from bss.separation.live import LiveSeparator, warm_up
+from bss.separation.live.separator import LiveSeparator, warm_up
 
 scenes = yardstick("scenes")
 RATE = scenes.RATE

@@ -12,7 +12,7 @@ from common import DATA, header, row, timed, yardstick
 from scipy.signal import oaconvolve
 
 import bss
-from bss.dsp.alignment import synchronise
+from bss.dsp.recorders.alignment import synchronise
 from bss.dsp.signal import blocks
 
 scenes = yardstick("scenes")

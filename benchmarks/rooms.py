@@ -43,7 +43,7 @@ def side_by_side(chosen, ours, theirs):
         cells = gain(images, mix, result.sources), gain(images, mix, other), time, peer_time
         row(scene["name"], *cells, peer_time / time)
         groups[scene["group"]].append(cells)
-    for name, rows in [*groups.items(), ("all", [r for rows in groups.values() for r in rows])]:
+    for name, rows in [*groups.items(), ("all", [r for each in groups.values() for r in each])]:
         row(f"**{name}**", *np.mean(rows, 0), geometric_mean(r[3] / r[2] for r in rows))
 
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bss.public.codec import plot_codec
     from bss.public.comparison import Comparison, compare
     from bss.public.separation import Separation, separate
-    from bss.separation.live import LiveSeparator
+    from bss.separation.live.separator import LiveSeparator
 
 __all__ = [
     "BssError",
@@ -29,7 +29,7 @@ __all__ = [
 # Loaded on first use, so that `bss --help` does not wait for numpy and numba.
 _HOMES = {
     "Comparison": "bss.public.comparison",
-    "LiveSeparator": "bss.separation.live",
+    "LiveSeparator": "bss.separation.live.separator",
     "Separation": "bss.public.separation",
     "compare": "bss.public.comparison",
     "decode": "bss.codec",

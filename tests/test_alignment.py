@@ -3,7 +3,7 @@ import pytest
 from microphones import RATE, Looped, heard, hiss, recorder, room, snr, talkers
 
 from bss import BssError
-from bss.dsp.alignment import synchronise
+from bss.dsp.recorders.alignment import synchronise
 from bss.dsp.warp import Piece, Warped
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile as sf
+
 from bss.recordings import voices
 
 LOADINGS = np.kron(np.eye(2), [[0.9], [0.8], [0.7]])

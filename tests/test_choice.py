@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from bss.recordings import voices
 from scipy.signal import fftconvolve
 
+from bss.recordings import voices
 from bss.separation.choice import one_matrix_explains
 
 VOICES, RATE = voices()

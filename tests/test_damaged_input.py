@@ -9,7 +9,7 @@ from audio_files import save
 from microphones import RATE, heard, hiss, recorder, room, snr, talkers
 
 import bss
-from bss.dsp.alignment import synchronise
+from bss.dsp.recorders.alignment import synchronise
 
 MIX = room()
 IMAGES = np.column_stack([heard(talkers()[:, seat], seat)[:, 0] for seat in (0, 1)])

@@ -13,9 +13,9 @@ from bss.dsp import linalg
 from bss.dsp.stft import istft, stft
 from bss.dsp.threads import limit_threads, spread
 from bss.dsp.tiles import Grid, by_bin, by_tile
-from bss.separation import kernels, spatial
-from bss.separation.low_rank import LowRank
-from bss.separation.permutation import reordering
+from bss.separation.room import kernels, spatial
+from bss.separation.room.low_rank import LowRank
+from bss.separation.room.permutation import reordering
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 BINS, FRAMES = 64, 41

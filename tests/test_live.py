@@ -15,8 +15,8 @@ from bss.dsp.partitioned import FADE_HOPS, Convolver, partition
 from bss.dsp.resample import resample
 from bss.recordings import RATE as VOICE_RATE
 from bss.recordings import voices
-from bss.separation.live_fit import MEMORY, worth_keeping
-from bss.separation.live_mask import Mask
+from bss.separation.live.learner import MEMORY, worth_keeping
+from bss.separation.live.mask import Mask
 
 RATE = 8000
 

@@ -11,8 +11,9 @@ from microphones import Looped, heard, hiss, room, snr, talkers
 
 import bss
 from bss.recordings import RATE, voices
-from bss.separation import long, pipeline, swaps
-from bss.separation.playback import Stretch, play
+from bss.separation import pipeline
+from bss.separation.long import fitting, swaps
+from bss.separation.long.playback import Stretch, play
 
 SECONDS = 64
 MAN, WOMAN = 1, 0
@@ -111,7 +112,7 @@ def test_a_talker_who_moves_keeps_their_output(mics):
 def test_scenes_that_are_fitted_again_give_the_same_samples(monkeypatch):
     mix, _ = scene((MAN, (0, turns(0))), (WOMAN, (1, turns(1, 0, 32)), (2, turns(1, 32))))
     kept = bss.separate(mix, RATE, 2, "auxiva", 10).sources
-    monkeypatch.setattr(long, "_KEPT_BYTES", 0)
+    monkeypatch.setattr(fitting, "_KEPT_BYTES", 0)
     assert np.array_equal(bss.separate(mix, RATE, 2, "auxiva", 10).sources, kept)
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from bss.recordings import voices
 from scipy.signal import lfilter
 
 from bss.errors import BssError
+from bss.recordings import voices
 from bss.separation.matrix import METHODS, fit_matrix
 
 VOICES, RATE = voices()

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from bss.recordings import voices
 from pyroomacoustics.experimental import measure_rt60
 from scipy.signal import butter, sosfilt
 
 import bss
 from bss.dsp.resample import resample
 from bss.mixing import Room
+from bss.recordings import voices
 
 RATE = 16000
 VOICES = voices()[0][:RATE]

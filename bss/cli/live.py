@@ -136,7 +136,7 @@ def live(
     from bss.io.capture import Capture, at_most, open_recording, replayed
     from bss.io.devices import Speaker, choose_output, list_devices
     from bss.io.take import recording
-    from bss.separation.live import LiveSeparator, warm_up
+    from bss.separation.live.separator import LiveSeparator, warm_up
     from bss.views.meters import watch
 
     _check_numbers(mics, rate, seconds)

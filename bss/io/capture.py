@@ -18,7 +18,7 @@ from bss.io.session import Session, clock
 from bss.io.take import Take
 
 if TYPE_CHECKING:
-    from bss.separation.live import LiveSeparator
+    from bss.separation.live.separator import LiveSeparator
 
 Array = np.ndarray
 PROOF = 3.0  # seconds within which microphones must give two different signals

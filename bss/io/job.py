@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bss.dsp.alignment import Recorder, synchronise
+from bss.dsp.recorders.alignment import Recorder, synchronise
 from bss.dsp.signal import Progress, Signal
 from bss.errors import BssError
 from bss.io.formats import Format
@@ -15,9 +15,9 @@ from bss.io.outputs import Stage, numbered_files
 from bss.io.reader import AudioFile, open_audio
 from bss.io.writer import ColumnWriter, gain_note
 from bss.limits import MAX_CHANNELS
-from bss.separation.clip import Plan
 from bss.separation.pipeline import check_plan, separate_stream
 from bss.separation.result import Output, Verdict
+from bss.separation.room.clip import Plan
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bss.dsp.alignment import synchronise
+from bss.dsp.recorders.alignment import synchronise
 from bss.errors import BssError
 from bss.io.reader import open_audio
 from bss.io.table import SUFFIXES, Table, column_indices, read_table

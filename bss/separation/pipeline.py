@@ -9,14 +9,16 @@ import numpy as np
 
 from bss.dsp.signal import Progress, Signal, blocks, part
 from bss.errors import BssError
-from bss.separation import clip, gaps, long, matrix
+from bss.separation import matrix
 from bss.separation.choice import one_matrix_explains
-from bss.separation.clip import Plan
-from bss.separation.learning import SAMPLE_SECONDS
+from bss.separation.long import fitting, gaps
+from bss.separation.long.learning import SAMPLE_SECONDS
+from bss.separation.long.playback import Stretch, play
+from bss.separation.long.scan import scan
 from bss.separation.placement import MOST_SOURCES, own_microphones
-from bss.separation.playback import Stretch, play
 from bss.separation.result import Output, Report, Separation
-from bss.separation.scan import scan
+from bss.separation.room import clip
+from bss.separation.room.clip import Plan
 from bss.separation.screening import screen
 from bss.separation.verdict import active_share, judge
 
@@ -78,7 +80,7 @@ class _Watched:
 @dataclass(frozen=True)
 class _Fit:
     method: str
-    fitted: long.Fitted
+    fitted: fitting.Fitted
     streaming: float  # the share of the work that is done when streaming starts
     one_matrix: matrix.MatrixFit | None = None
 
@@ -91,7 +93,7 @@ def _fit_matrix(signal: Signal, sample: np.ndarray, rate: int, plan: Plan, done:
     fit = replace(fit, microphones=own_microphones(levels) or fit.microphones)
     whole = Stretch(signal.shape[0], lambda: lambda start, stop: fit.apply(signal[start:stop]))
     verdict = judge(fit.apply(sample), sample, rate)
-    return _Fit(plan.method, long.Fitted([whole], levels, fit.microphones, verdict), done, fit)
+    return _Fit(plan.method, fitting.Fitted([whole], levels, fit.microphones, verdict), done, fit)
 
 
 def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
@@ -112,7 +114,7 @@ def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _F
         )
         found = scan(signal, rate, part(progress, 0, scanned))
     if plan.method in ("auto", *matrix.METHODS):
-        sample = long.overview(signal, rate, found) if found else signal[0:length]
+        sample = fitting.overview(signal, rate, found) if found else signal[0:length]
         if plan.method == "auto":
             plan = replace(plan, method="fastica" if one_matrix_explains(sample, rate) else "room")
         if plan.method != "room":
@@ -126,7 +128,7 @@ def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _F
             fitted_at += (1 - scanned) * search(seconds) / (search(seconds) + stream)
             return part(progress, scanned, fitted_at)
 
-        return _Fit(plan.method, long.fit_room(signal, rate, found, plan, pace), fitted_at)
+        return _Fit(plan.method, fitting.fit_room(signal, rate, found, plan, pace), fitted_at)
 
     audio = signal[0:length]
     estimate = clip.separate_clip(audio, rate, plan, part(progress, 0, 0.95))
@@ -137,7 +139,7 @@ def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _F
     verdict = judge(estimate.sources, audio, rate)
     whole = [Stretch(length, lambda: render)]
     return _Fit(
-        plan.method, long.Fitted(whole, estimate.levels, estimate.microphones, verdict), 0.95
+        plan.method, fitting.Fitted(whole, estimate.levels, estimate.microphones, verdict), 0.95
     )
 
 
@@ -148,7 +150,7 @@ def _fit_around_gaps(signal: Signal, rate: int, plan: Plan, progress: Progress |
     covered = range(spans[:, 0].max(), spans[:, 1].min())
     if len(covered) == length:
         return _fit(signal, rate, plan, progress)
-    inner = long.View(signal, covered, list(range(channels)))
+    inner = fitting.View(signal, covered, list(range(channels)))
     try:
         fit = _fit(inner, rate, plan, progress)
     except BssError:  # the options may yet suit the whole recording

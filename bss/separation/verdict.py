@@ -11,9 +11,9 @@ from itertools import combinations
 import numpy as np
 
 from bss.dsp.stft import stft, window_size
-from bss.separation import counting
 from bss.separation.choice import one_matrix_explains
 from bss.separation.result import Verdict
+from bss.separation.room import counting
 
 Array = np.ndarray
 _GOOD_DB = 50.0  # of `_Signs.clarity`

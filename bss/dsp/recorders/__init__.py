@@ -1,0 +1,1 @@
+"""Putting separate recorders on one timeline. docs/recorders.md explains it."""

@@ -1,0 +1,1 @@
+"""Separating a stream as it arrives. docs/live.md explains it."""

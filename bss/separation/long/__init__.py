@@ -1,0 +1,1 @@
+"""Separating a recording that does not fit in memory. docs/long-recordings.md explains it."""

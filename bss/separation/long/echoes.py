@@ -1,0 +1,36 @@
+"""Taking back an output that a search made of echoes, misled by the joins in a sample."""
+
+import numpy as np
+
+from bss.dsp.stft import stft, window_size
+from bss.separation.long.imitation import rms
+from bss.separation.placement import Estimate
+from bss.separation.room import counting
+
+Array = np.ndarray
+_WINDOW = 0.096  # seconds
+_SETTLING = 0.5  # seconds on either side of a join
+_FAINT_DB = -15.0  # louder outputs are never in doubt
+_OWN_DB = 2.6  # of novelty; when in doubt an output is kept
+
+
+def without_echoes(estimate: Estimate, rate: float, joins: Array) -> Estimate:
+    """Add each faint output that has no envelope of its own, away from joins, to its source."""
+    sources = estimate.sources
+    size = window_size(_WINDOW, rate)
+    spectra = stft(sources / rms(sources), size, size // 2)
+    times = np.arange(spectra.shape[2])[:, None] * (size // 2)
+    settled = np.abs(times - joins).min(1) > _SETTLING * rate
+    bands = counting.envelopes(np.abs(spectra[..., settled]) ** 2, size / rate)
+    level, kept = counting.relative_levels(bands), list(range(sources.shape[1]))
+    for k in np.argsort(level)[: np.count_nonzero(level < _FAINT_DB)].tolist():
+        others = [other for other in kept if other != k]
+        if counting.novelty(bands[:, [k]], bands[:, others])[0][0] < _OWN_DB:
+            alone = [counting.novelty(bands[:, [k]], bands[:, [other]])[0][0] for other in others]
+            source = others[int(np.argmin(alone))]
+            sources = sources.copy()
+            if estimate.microphones[source] == estimate.microphones[k]:
+                sources[:, source] += sources[:, k]
+            kept = others
+    microphones = tuple(estimate.microphones[k] for k in kept)
+    return Estimate(sources[:, kept], estimate.levels[:, kept], microphones)

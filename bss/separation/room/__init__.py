@@ -1,0 +1,1 @@
+"""Separating a clip that a room has mixed. docs/method.md explains it."""

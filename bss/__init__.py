@@ -7,6 +7,8 @@ from bss.errors import BssError
 
 if TYPE_CHECKING:
     from bss.codec import decode, encode
+    from bss.dsp.recorders.alignment import synchronise
+    from bss.dsp.threads import limit_threads
     from bss.mixing import mix
     from bss.public.codec import plot_codec
     from bss.public.comparison import Comparison, compare
@@ -21,9 +23,11 @@ __all__ = [
     "compare",
     "decode",
     "encode",
+    "limit_threads",
     "mix",
     "plot_codec",
     "separate",
+    "synchronise",
 ]
 
 # Loaded on first use, so that `bss --help` does not wait for numpy and numba.
@@ -34,9 +38,11 @@ _HOMES = {
     "compare": "bss.public.comparison",
     "decode": "bss.codec",
     "encode": "bss.codec",
+    "limit_threads": "bss.dsp.threads",
     "mix": "bss.mixing",
     "plot_codec": "bss.public.codec",
     "separate": "bss.public.separation",
+    "synchronise": "bss.dsp.recorders.alignment",
 }
 
 

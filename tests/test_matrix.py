@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+import bss
 from bss.errors import BssError
 from bss.recordings import voices
 from bss.separation.matrix import METHODS, fit_matrix
@@ -107,6 +108,8 @@ def test_coloured_gaussians_are_told_apart_by_spectrum(method, arbitrary):
     fit = fit_matrix(mix(sources), RATE, method=method)
     assert (fit.gaussian, fit.arbitrary) == (2, arbitrary)
     assert arbitrary or snr(sources, fit.apply(mix(sources))).min() > 35
+    verdict = bss.separate(mix(sources), RATE, method=method).verdict
+    assert verdict.rating == ("failed" if arbitrary else "partial") and "Gaussian" in verdict.cause
 
 
 def test_running_out_of_iterations_is_reported():

@@ -37,8 +37,8 @@ def _try(stage: Stage, mixed: "Mixture", folder: Path, label: str, title: str) -
     from bss.dsp.tracks import Track
     from bss.io.writer import write_audio
     from bss.metrics import compare_tracks
+    from bss.public.separation import separate
     from bss.recordings import NAMES
-    from bss.separation.pipeline import separate
     from bss.views.overlay import overlay
     from bss.views.page import page
     from bss.views.sheets import comparison_sheet

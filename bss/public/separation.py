@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bss.dsp.signal import Progress
+from bss.dsp.signal import Progress, blocks
 from bss.dsp.tracks import Track
-from bss.separation import pipeline, result
+from bss.separation.pipeline import separate_stream
+from bss.separation.result import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Separation(result.Separation):
+class Separation(Report):
     """Separated audio and its report. In a notebook it shows the verdict and players."""
 
+    sources: np.ndarray  # (samples, sources), loudest first
+    rate: int
     mixture: np.ndarray = field(repr=False)  # (samples, 1): the first microphone of any output
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
@@ -61,11 +64,35 @@ def separate(
     *,
     progress: Progress | None = None,
 ) -> Separation:
-    found = pipeline.separate(
-        audio, rate, sources, method, iterations, window, dereverb, progress=progress
+    """Separate (samples, channels) audio into its sources, loudest first.
+
+    sources: how many to return; by default, as many as are found, up to one per microphone.
+    method: as on the command line. "auto" uses FastICA if one matrix explains the recording.
+    iterations, window: the sweeps of the blind search, and its window in seconds.
+    dereverb: return each source without the room's late reverberation.
+    Raises BssError, with the cause, for audio that cannot be separated.
+    """
+    audio, out, done = np.asarray(audio), np.empty((0, 0), np.float32), 0
+
+    def write(block: np.ndarray) -> None:
+        nonlocal out, done
+        if not done:
+            out = np.empty((len(audio), block.shape[1]), np.float32)
+        out[done : done + len(block)] = block
+        done += len(block)
+
+    report, columns = separate_stream(
+        audio,
+        rate,
+        write,
+        sources=sources,
+        method=method,
+        iterations=iterations,
+        window=window,
+        dereverb=dereverb,
+        progress=progress,
     )
-    channel = min(output.microphone for output in found.outputs) - 1
-    return Separation(**vars(found), mixture=np.asarray(audio)[:, [channel]])
-
-
-separate.__doc__ = pipeline.separate.__doc__
+    for block in blocks(out):
+        block[:] = block[:, columns]
+    channel = min(output.microphone for output in report.outputs) - 1
+    return Separation(**vars(report), sources=out, rate=rate, mixture=audio[:, [channel]])

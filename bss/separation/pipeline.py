@@ -7,7 +7,7 @@ from numbers import Integral
 
 import numpy as np
 
-from bss.dsp.signal import Progress, Signal, blocks, part
+from bss.dsp.signal import Progress, Signal, part
 from bss.errors import BssError
 from bss.separation import matrix
 from bss.separation.choice import one_matrix_explains
@@ -16,11 +16,11 @@ from bss.separation.long.learning import SAMPLE_SECONDS
 from bss.separation.long.playback import Stretch, play
 from bss.separation.long.scan import scan
 from bss.separation.placement import MOST_SOURCES, own_microphones
-from bss.separation.result import Output, Report, Separation
+from bss.separation.result import Output, Report
 from bss.separation.room import clip
 from bss.separation.room.clip import Plan
 from bss.separation.screening import screen
-from bss.separation.verdict import active_share, judge
+from bss.separation.verdict import active_share, judge, with_gaussians
 
 METHODS = ("auto", *matrix.METHODS, *clip.METHODS)
 MOST_ITERATIONS = 10_000
@@ -93,6 +93,7 @@ def _fit_matrix(signal: Signal, sample: np.ndarray, rate: int, plan: Plan, done:
     fit = replace(fit, microphones=own_microphones(levels) or fit.microphones)
     whole = Stretch(signal.shape[0], lambda: lambda start, stop: fit.apply(signal[start:stop]))
     verdict = judge(fit.apply(sample), sample, rate)
+    verdict = with_gaussians(verdict, len(fit.demixing), fit.gaussian, fit.arbitrary)
     return _Fit(plan.method, fitting.Fitted([whole], levels, fit.microphones, verdict), done, fit)
 
 
@@ -190,7 +191,7 @@ def separate_stream(
     """Separate a recording of any length, passing float32 (samples, columns) blocks to `write`.
 
     Returns the report and the columns that hold its outputs. `names[c]` is what messages call
-    channel c. The other options are those of `separate`.
+    channel c. The other options are those of `bss.separate`.
     """
     plan = Plan(method, sources, iterations, window, dereverb)
     check_plan(plan)
@@ -223,47 +224,3 @@ def separate_stream(
     mixing = fit.one_matrix.mixing[:, order] if fit.one_matrix else None
     converged = fit.one_matrix.converged if fit.one_matrix else None
     return Report(fit.method, found.verdict, outputs, screened.notes, mixing, converged), order
-
-
-def separate(
-    audio: np.ndarray,
-    rate: int,
-    sources: int | None = None,
-    method: str = "auto",
-    iterations: int | None = None,
-    window: float | None = None,
-    dereverb: bool = False,
-    *,
-    progress: Progress | None = None,
-) -> Separation:
-    """Separate (samples, channels) audio into its sources, loudest first.
-
-    sources: how many to return; by default, as many as are found, up to one per microphone.
-    method: one of METHODS. "auto" uses FastICA if one matrix explains the recording.
-    iterations, window: the sweeps of the blind search, and its window in seconds.
-    dereverb: return each source without the room's late reverberation.
-    Raises BssError, with the cause, for audio that cannot be separated.
-    """
-    audio, out, done = np.asarray(audio), np.empty((0, 0), np.float32), 0
-
-    def write(block: np.ndarray) -> None:
-        nonlocal out, done
-        if not done:
-            out = np.empty((len(audio), block.shape[1]), np.float32)
-        out[done : done + len(block)] = block
-        done += len(block)
-
-    report, columns = separate_stream(
-        audio,
-        rate,
-        write,
-        sources=sources,
-        method=method,
-        iterations=iterations,
-        window=window,
-        dereverb=dereverb,
-        progress=progress,
-    )
-    for block in blocks(out):
-        block[:] = block[:, columns]
-    return Separation(**vars(report), sources=out, rate=rate)

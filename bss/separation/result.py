@@ -35,11 +35,3 @@ class Report:
     notes: tuple[str, ...]  # sentences on what was repaired or left out of the input
     mixing: np.ndarray | None  # (microphones, sources), where one matrix explains the recording
     converged: bool | None  # None for methods that run a fixed number of sweeps
-
-
-@dataclass(frozen=True)
-class Separation(Report):
-    """Separated audio and its report."""
-
-    sources: np.ndarray  # (samples, sources), loudest first
-    rate: int

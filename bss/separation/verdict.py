@@ -45,6 +45,14 @@ _CAUSES = {
         "The recording is too short to learn the room from.",
         "Give 10 s or more in which every source is heard.",
     ),
+    "gaussian": (
+        "Two or more outputs are steady Gaussian noises, which this method leaves mixed.",
+        "If their spectra differ, leave the method on auto; if not, nothing can part them.",
+    ),
+    "spectra": (
+        "Two or more outputs are steady Gaussian noises, told apart by their spectra alone.",
+        "A longer recording parts them better.",
+    ),
     "leak": (
         "There may be more sources than outputs, a very echoing room, or movement.",
         "Give the number of sources, add microphones, or move them nearer and keep them still.",
@@ -151,3 +159,14 @@ def judge(sources: Array, audio: Array, rate: int) -> Verdict:
         return Verdict("good", None, None)
     cause = "short" if len(audio) < 5 * rate else "noise" if noisy else "leak"
     return Verdict("partial", *_CAUSES[cause])
+
+
+def with_gaussians(verdict: Verdict, outputs: int, gaussian: int, mixed: int) -> Verdict:
+    """Correct the verdict on one matrix for Gaussian outputs, of which envelopes say nothing.
+
+    mixed: how many of them the method could not tell apart.
+    """
+    if verdict.rating == "good" or gaussian < 2:
+        return verdict
+    cause = "gaussian" if mixed else "spectra"
+    return Verdict("failed" if mixed >= outputs else "partial", *_CAUSES[cause])

@@ -69,7 +69,7 @@ def finish(
     seconds = len(audio) / rate
     share = window_size(first_window(seconds) / 2, rate)
     out = refit.improve(audio, rate, estimate, microphones, window, lowest=lowest, share=share)
-    if seconds < 6:  # with so few gaps, a leak cannot be told from chance
+    if seconds < 4:  # with so few gaps, a leak cannot be told from chance
         return out
     long = Grid.timed(len(audio), rate, window, lowest=lowest)
     short = Grid.timed(len(audio), rate, 0.064, overlap=2, lowest=lowest)

@@ -1,5 +1,6 @@
 import tracemalloc
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -60,6 +61,14 @@ def test_no_sound_or_length_breaks_the_rate_or_the_duration(samples, options):
 def test_noise_music_and_single_words_keep_their_loudness(options):
     for sound in [*hard_sounds(24000)[3:5], speech(0.3, start=0.5), speech(3)]:
         assert decibels(heard(sound, **options), sound) == pytest.approx(0, abs=1.5)
+
+
+@pytest.mark.parametrize("options", [{"bitrate": 150}, {"factors": 20}])
+@pytest.mark.parametrize("seconds", [0.15, 0.2, 0.25, 0.4])
+def test_a_syllable_is_never_dropped(seconds, options):
+    for voice, start in product(range(3), (0.5, 1.2, 2.6, 4)):
+        sound = speech(seconds, voice, start)
+        assert decibels(heard(sound, **options), sound) == pytest.approx(0, abs=4)
 
 
 @pytest.mark.parametrize("gain", [1e-9, 1e-3, 32767])

@@ -14,7 +14,7 @@ from bss.speech.level import SILENCE, measure_level
 from bss.speech.mixture import BLOCK, SIZE, STEPS, TOP, step_size
 from bss.speech.model import Model
 from bss.speech.mono import analysed, mono, mono_length
-from bss.speech.search import search, selector_inputs
+from bss.speech.search import cheapest, search, selector_inputs
 from bss.speech.stream import (
     HIGHEST_BITRATE,
     LOWEST_BITRATE,
@@ -136,8 +136,7 @@ def _mixture_attempts(
         )
         yield Content(step, coded.classes, coded.scores, grid, knots), coded.bits.sum()
         bits, step = coded.bits, min(step + attempt**2 // 2, STEPS - 1)
-    side = np.tile(prices[:-1, 0] * (BLOCK // GRIDS[grid].span), (len(blocks), 1))
-    coded = search(model.mixture, blocks, STEPS - 1, odds, _QUICK, side=side, thrift=1e4)
+    coded = cheapest(model.mixture, len(blocks), prices[:-1, 0] * (BLOCK // GRIDS[grid].span))
     level = np.full_like(knots, np.median(knots))
     yield Content(STEPS - 1, coded.classes, coded.scores, grid, level), coded.bits.sum()
 

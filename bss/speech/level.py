@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bss.speech.entropy import TOTAL, Reader, Writer, damaged, lengths, unzigzag, zigzag
-from bss.speech.frames import NOMINAL, Frames, fill
+from bss.speech.frames import NOMINAL, Frames
 
 _LEVELS = 1024  # of half a decibel each; 0 is silence
 _SPAN = 50  # frames between the knots of the boost
@@ -57,7 +57,7 @@ def measure_level(frames: Frames) -> Level:
     index = min(_LEVELS - 1, round(20 * np.log10(energy.mean())) + _LEVELS // 2)
     if index < 1:
         return SILENCE
-    spans = fill(energy, _SPAN).reshape(-1, _SPAN)
+    spans = np.pad(energy, (0, -len(energy) % _SPAN), "symmetric").reshape(-1, _SPAN)
 
     def around(values: np.ndarray) -> np.ndarray:
         return sliding_window_view(np.pad(values, _REACH, "edge"), 2 * _REACH + 1)

@@ -10,6 +10,7 @@ from bss.speech.mixture import (
     CONTEXT,
     FACTORS,
     SIZE,
+    STEPS,
     TOP,
     Mixture,
     advance,
@@ -48,14 +49,12 @@ def search(
     paths: int = 1,
     side: np.ndarray | None = None,
     plan: np.ndarray | None = None,
-    thrift: float = 1.0,
 ) -> Coded:
     """Code (blocks, SIZE) values.
 
     odds: (blocks, classes) log odds, by which `tries` extensions of the `paths` best are picked.
     side: (blocks, classes) further bits that each choice costs.
     plan: bits for each block. The price of a bit is steered so that their sum is just spent.
-    thrift: multiplies the price of a bit.
     """
     tries = min(tries, odds.shape[1])
     found = _search(
@@ -68,9 +67,24 @@ def search(
         min(paths, tries),
         np.zeros_like(odds) if side is None else side,
         np.zeros(0) if plan is None else plan,
-        _LAMBDA * thrift,
     )
     return Coded(*found)
+
+
+def cheapest(mixture: Mixture, count: int, side: np.ndarray) -> Coded:
+    """Return the fewest bits that `count` blocks can take at the coarsest step, by Viterbi.
+
+    side: (classes,) further bits that each class costs.
+    """
+    zeros = mixture.score_bits[score_rows(mixture.spread, STEPS - 1), 0].sum(axis=1)
+    moves = mixture.class_bits + zeros + side
+    ahead = np.zeros((count, len(moves)))  # the least that the blocks after each choice cost
+    for t in range(count - 1, 0, -1):
+        ahead[t - 1] = (moves + ahead[t]).min(axis=1)
+    path = np.zeros(count + 1, np.int64)
+    for t in range(count):
+        path[t + 1] = (moves[path[t]] + ahead[t]).argmin()
+    return Coded(path[1:], np.zeros((count, FACTORS), np.int8), moves[path[:-1], path[1:]])
 
 
 @kernel
@@ -116,7 +130,6 @@ def _search(
     paths: int,
     side: np.ndarray,
     plan: np.ndarray,
-    worth: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count, kinds = odds.shape
     # A move is numbered path * kinds + class. Each block keeps those of its surviving paths.
@@ -130,13 +143,13 @@ def _search(
     weights, kept = np.zeros(CONTEXT, np.float32), np.zeros(paths, np.int64)
     contexts[0, -1], left, shrink = 1, plan.sum(), np.float32(1 / size)
     for t in range(count):
-        price = worth * np.exp(min(max(5 * excess[t, 0] / (left + 20), -0.7), 3))
-        ranks[:], totals[:], cheapest = 1e300, 1e300, model.class_bits[last[0]].argmin()
+        price = _LAMBDA * np.exp(min(max(5 * excess[t, 0] / (left + 20), -0.7), 3))
+        ranks[:], totals[:], likeliest = 1e300, 1e300, model.class_bits[last[0]].argmin()
         for path in range(paths if t else 1):
             for k in range(kinds):
                 rank = _DOUBT * behind[path] + np.log(2) * model.class_bits[last[path], k]
                 # A tight budget needs the cheapest move, however unlikely.
-                rank = -1e30 if path == 0 and k == cheapest and price > 0.5 else rank - odds[t, k]
+                rank = -1e30 if path == 0 and k == likeliest and price > 0.5 else rank - odds[t, k]
                 if rank < ranks[-1]:
                     _insert(ranks, tried, rank, path * kinds + k)
         for n in range(tries):

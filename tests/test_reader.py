@@ -107,6 +107,14 @@ def test_what_follows_an_mp3_is_harmless_but_a_hole_in_it_is_not(tmp_path, tail)
     assert "damaged" in refusal(path)
 
 
+def test_tag_that_is_not_utf_8_is_harmless(tmp_path):
+    path = encode(tmp_path / "a.mka", tones(), RATE, "pcm_f32le")
+    data = path.read_bytes()
+    assert b"Lavf" in data
+    path.write_bytes(data.replace(b"Lavf", b"Caf\xe9"))
+    np.testing.assert_array_equal(read_audio(path)[0], tones())
+
+
 def test_change_of_rate_partway_is_refused(tmp_path):
     path = tmp_path / "a.aac"
     parts = [encode(path, tones(), rate, "aac").read_bytes() for rate in (48000, 16000)]

@@ -185,9 +185,11 @@ def _through_soundfile(
 def _through_pyav(path: Path, scratch: Path | None, stack: ExitStack) -> AudioFile:
     import av
 
+    # Up to 18, the last for Python 3.11, PyAV stops at a tag that is not UTF-8 unless told not to.
+    lenient: Any = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         # An absolute path, since FFmpeg takes the start of `take:1.mp3` for a protocol.
-        container = av.open(str(path.absolute()), metadata_errors="replace")
+        container = av.open(str(path.absolute()), **lenient)
     except av.FFmpegError:
         raise _not_audio(path) from None
     with container:

@@ -16,7 +16,8 @@ import pytest
 from audio_files import bursts, contents, decibels, mixture, save
 from distributed import Client
 
-from bss.io.cluster import TELL_EVERY, remote_cluster, run_all
+from bss.errors import BssError
+from bss.io.cluster import TELL_EVERY, local_cluster, remote_cluster, run_all
 from bss.io.ledger import LEDGER
 from bss.io.reader import read_audio
 from bss.io.tree import find_recordings
@@ -142,6 +143,14 @@ def test_local_cluster_mirrors_a_tree_past_a_bad_file_and_a_crash(cli, tmp_path)
         table = list(csv.DictReader(file))
     assert [row["file"] for row in table] == ["'=a.wav", "bad.wav", "poison.wav", *good[1:]]
     assert (table[0]["sources"], table[0]["seconds"]) == ("2", "2.0")
+
+
+def test_local_cluster_lets_in_nobody_without_its_key():
+    with local_cluster(0) as client, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
+        assert client.nthreads() == {}
+        place = client.scheduler.address.split("://")[1]
+        with pytest.raises(BssError, match="Cannot reach"), remote_cluster(f"tcp://{place}"):
+            pass
 
 
 def test_no_file_is_lost_when_a_worker_is_killed(scheduler, tmp_path):

@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from dask.system import CPU_COUNT  # unlike the cores, it heeds the quota of a container
 from distributed import KilledWorker
 from threadpoolctl import threadpool_limits
 
 from bss.dsp.signal import Progress
-from bss.dsp.threads import CORES, limit_threads
+from bss.dsp.threads import limit_threads
 from bss.errors import BssError
 from bss.io.cluster import local_cluster, remote_cluster, run_all
 from bss.io.job import Options, separate_files
@@ -96,9 +97,9 @@ def _distribute(
 ) -> list[Row]:
     # The longest first, so that no worker is left with one while the others idle.
     names = sorted(sizes, key=lambda name: -sizes[name])
-    workers = min(jobs or CORES, len(names))
+    workers = min(jobs or CPU_COUNT, len(names))
     # A Dask worker's own default is a task for each core, which leaves each task one thread.
-    threads = 1 if scheduler else max(1, CORES // workers)
+    threads = 1 if scheduler else max(1, CPU_COUNT // workers)
     tasks = {name: partial(task, name, threads) for name in names}
     shares, done, total = dict.fromkeys(names, 0.0), 0.0, sum(sizes.values())
 

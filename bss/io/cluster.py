@@ -55,6 +55,7 @@ def local_cluster(workers: int) -> Iterator[Client]:
                 n_workers=workers,
                 threads_per_worker=1,
                 host="127.0.0.1",
+                security=True,  # a key made for this run, or any user here could run code as us
                 dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
                 memory_limit=0,
@@ -73,7 +74,7 @@ def _interrupts_held() -> Iterator[None]:
 
     Threads and processes started in the block stay deaf to Ctrl-C, so that it reaches only us.
     """
-    stops = [s for s in signal.Signals if signal.getsignal(s) is signal.default_int_handler]
+    stops = [s for s in signal.valid_signals() if signal.getsignal(s) is signal.default_int_handler]
     caught = []
     with ExitStack() as undo:
         for stop in stops:

@@ -107,6 +107,10 @@ class Stage:
                 raise BssError(f"{final} is an input and is never replaced; write elsewhere.")
         if not self._force:
             raise BssError(f"{final} exists; add --force to replace it, or write elsewhere.")
+        with explained(final):
+            # This changes nothing. Windows refuses it while a player has the file open, as it would
+            # refuse to replace the file, after the work and with other outputs already replaced.
+            final.rename(final)
 
     def _publish(self) -> None:
         """Safe to call again after an interruption."""
@@ -153,7 +157,8 @@ def _same_file(one: Path, other: Path) -> bool:
 
 
 def _place(path: Path) -> Path:
-    return path.parent.resolve() / path.name
+    """Names that differ only in case are one file on Windows, on macOS and on memory cards."""
+    return path.parent.resolve() / path.name.casefold()
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import pairwise
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -36,9 +37,18 @@ def spread(work: Callable[..., object], count: int, *arguments: object) -> None:
     """Call `work(start, stop, *arguments)` on ranges that cover 0 to `count`, one per thread."""
     parts = max(1, min(_limit.get(), count))
     edges = [count * part // parts for part in range(parts + 1)]
-    pool = _pool(os.getpid())
-    others = [pool.submit(work, *edges[i : i + 2], *arguments) for i in range(1, parts)]
+    first, *rest = pairwise(edges)
+    own, others = [first], []
+    for part in rest:
+        try:
+            others.append(_pool(os.getpid()).submit(work, *part, *arguments))
+        except RuntimeError as error:
+            # Pools close when the main thread ends, though the program's other threads work on.
+            if "shutdown" not in str(error):
+                raise
+            own.append(part)
     with limit_threads(1):
-        work(*edges[:2], *arguments)
+        for start, stop in own:
+            work(start, stop, *arguments)
     for other in others:
         other.result()

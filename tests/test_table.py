@@ -38,6 +38,32 @@ def test_a_table_as_spreadsheets_save_it_gives_the_clean_values(read, form):
     assert (table.names, table.values.tolist()) == (("a", "b", "c"), VALUES)
 
 
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("($1,234.50)", -1234.5),
+        (" $ -   ", 0),
+        ("-   €", 0),
+        ("-R$ 1.234,50", -1234.5),
+        ("€ 1.234,50-", -1234.5),
+        ("CHF 1'234.50", 1234.5),
+        ("1\u00a0234\u202f567,5\u00a0zł", 1234567.5),
+        ("1\u2009234,50 kr.", 1234.5),
+        ("₹1,23,450.00", 123450),
+        ("\u200f1,234.50 ₪", 1234.5),
+        ("12,5 %", 12.5),
+        ("\uff11\uff0e\uff15", 1.5),
+    ],
+)
+def test_a_formatted_column_keeps_its_values(read, cell, value):
+    assert read(f"a;b\n1;{cell}\n5;{cell}\n").values.tolist() == [[1, value], [5, value]]
+
+
+@pytest.mark.parametrize("cell", ["10 20", "020 7946 0000", "AB12", "1-2", "5'11", "10²", "(12"])
+def test_text_with_digits_is_no_number(read, cell):
+    assert read(f"a;b;c\n1;{cell};2\n5;{cell};3\n").names == ("a", "c")
+
+
 def test_what_is_left_out_is_named(read):
     assert read(SAVED["text"]).notes == ("Left out columns of text: who, when.",)
     gaps = read(SAVED["gaps"])

@@ -3,7 +3,6 @@
 import csv
 import io
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bss.errors import BssError
+from bss.io.numerals import is_number, number
 from bss.io.reader import check_readable
 
 SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt"})
@@ -18,14 +18,6 @@ MAX_BYTES = 50_000_000
 
 _DELIMITERS = "\t;,| "  # where two fit equally well, the earlier one is meant
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "?", "."})
-_DECORATION = str.maketrans("\u2212\u2013(", "---", " \u00a0\u202f'\u2019$€£¥%)")
-_NUMBERS = {
-    decimal: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d?\d?(?:[{group}]\d\d\d)+)(?:[{decimal}]\d*)?|[{decimal}]\d+)"
-        r"(?:[eE][-+]?\d+)?"
-    )
-    for decimal, group in (".,", ",.")
-}
 
 _Row = tuple[int, list[str]]  # a line number, and the cells
 
@@ -116,16 +108,7 @@ def _kind(cell: str) -> str:
     """Return n for a number, m for a missing value and w for words."""
     if cell.lower() in _MISSING:
         return "m"
-    bare = cell.translate(_DECORATION)
-    return "n" if any(pattern.fullmatch(bare) for pattern in _NUMBERS.values()) else "w"
-
-
-def _number(cell: str, decimal: str) -> float | None:
-    bare = cell.translate(_DECORATION)
-    if not _NUMBERS[decimal].fullmatch(bare):
-        return None
-    value = float(bare.replace("," if decimal == "." else ".", "").replace(",", "."))
-    return value if math.isfinite(value) else None
+    return "n" if is_number(cell) else "w"
 
 
 def _find_header(
@@ -178,7 +161,7 @@ def _decimal_mark(path: Path, body: list[_Row], used: list[int], delimiter: str)
     votes, doubtful = 0, None
     for line, cells in body:
         for index in used:
-            point, comma = _number(cells[index], "."), _number(cells[index], ",")
+            point, comma = number(cells[index], "."), number(cells[index], ",")
             votes += (point is not None) - (comma is not None)
             if point != comma and None not in (point, comma):
                 doubtful = doubtful or (line, cells[index])
@@ -193,7 +176,7 @@ def _decimal_mark(path: Path, body: list[_Row], used: list[int], delimiter: str)
 
 
 def _value(path: Path, line: int, name: str, cell: str, decimal: str) -> float:
-    value = math.nan if cell.lower() in _MISSING else _number(cell, decimal)
+    value = math.nan if cell.lower() in _MISSING else number(cell, decimal)
     if value is None:
         raise BssError(
             f"{cell[:40]!r} under {name} on line {line} of {path} is not a number like "

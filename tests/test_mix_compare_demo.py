@@ -32,7 +32,7 @@ def _talkers(tmp_path, monkeypatch):
 
 def test_a_loud_mix_and_its_images_are_turned_down_alike(cli):
     report = cli("mix", *TWO, "-o", "m.wav", "--matrix", "9 .5; -4, 1", "--images", "im", "--json")
-    mixture, gain = load("m.wav"), report.json["gain"]
+    mixture, gain = load("m.wav"), 10 ** (report.json["gain_db"] / 20)
     assert gain < np.abs(mixture).max() < 1
     np.testing.assert_allclose(mixture, gain * VOICES[:, :2] @ [[9, -4], [0.5, 1]], atol=1e-6)
     np.testing.assert_allclose(

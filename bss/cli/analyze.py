@@ -12,7 +12,7 @@ from bss.errors import BssError
 from bss.io.formats import picture_format
 from bss.io.outputs import staged
 from bss.io.text import to_csv
-from bss.views.terminal import progress_bar
+from bss.views.terminal import progress_bar, say
 
 
 class Extraction(StrEnum):
@@ -32,7 +32,7 @@ class Decimal(StrEnum):
 
 
 def _count(text: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar="K", help=text)
+    return typer.Option(metavar="N", help=text)
 
 
 @app.command(
@@ -76,9 +76,9 @@ def analyze(
         Rotation, typer.Option(help="promax lets the factors correlate.")
     ] = Rotation.VARIMAX,
     components: Annotated[int | None, _count("Components for ICA.  [default: all]")] = None,
-    pick: Annotated[int | None, _count("Find the best K microphones or columns.")] = None,
+    pick: Annotated[int | None, _count("Find the best N microphones or columns.")] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw a PNG, SVG or PDF picture.")
+        Path | None, typer.Option(metavar="FILE", help="Draw the results as PNG, SVG or PDF.")
     ] = None,
     scores: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a table's factor scores as CSV.")
@@ -120,3 +120,5 @@ def analyze(
         print_json(analysis)
     else:
         show_analysis(analysis)
+        for path in filter(None, [plot, scores]):
+            say(f"Wrote {path}.")

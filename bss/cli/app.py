@@ -21,7 +21,9 @@ AudioFormat = Annotated[
     Format | None,
     typer.Option(
         "--format",
-        help="Audio to write: wav is 32-bit float and flac is 24-bit.  [default: wav]",
+        metavar="NAME",
+        help="wav (32-bit float), wav16, wav24, flac (24-bit) or flac16.  "
+        "[default: wav, or flac for a name that ends so]",
     ),
 ]
 

@@ -96,6 +96,6 @@ def compare(
     else:
         show_scores(comparison)
         for path in filter(None, [plot, html]):
-            say(f"Wrote {path}")
+            say(f"Wrote {path}.")
     if show:
         pyplot.show()

@@ -66,7 +66,7 @@ def _read(paths: list[Path]) -> "tuple[list[np.ndarray], list[int]]":
 def mix(
     sources: Annotated[
         list[Path],
-        typer.Argument(metavar="SOURCE...", readable=False, help="Recordings, or folders of them."),
+        typer.Argument(metavar="SOURCE", readable=False, help="Recordings, or folders of them."),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MIX.wav", help="File to write.")

@@ -104,7 +104,7 @@ def separate(
 
             stage.write_bytes(page, staged_report(stage, summary, recording).encode())
     if json:
-        print_json(vars(summary) | {"report": page} if page else summary)
+        print_json(vars(summary) | {"report": page})
     else:
         show_summary(summary)
         if page:

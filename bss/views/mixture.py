@@ -1,5 +1,6 @@
 """What `bss mix` reports."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,11 +21,11 @@ class MixSummary:
     images: Sequence[Path]
     rate: int
     seconds: float
-    microphones: int
+    channels: int
     matrix: np.ndarray | None
     room: dict[str, object] | None
     snr: float | None
-    gain: float  # applied to the mixture and the images alike
+    gain_db: float  # applied to the mixture and the images alike
 
 
 def describe_mixture(
@@ -40,9 +41,9 @@ def describe_mixture(
         room = {name: getattr(mixed.room, name) for name in ("size", "sources", "microphones")}
         room["rt60"] = mixed.rt60
     samples, mics = mixed.mixture.shape
-    seconds = samples / mixed.rate
+    seconds, gain_db = samples / mixed.rate, 20 * math.log10(gain)
     return MixSummary(
-        output, sources, images, mixed.rate, seconds, mics, mixed.matrix, room, snr, gain
+        output, sources, images, mixed.rate, seconds, mics, mixed.matrix, room, snr, gain_db
     )
 
 
@@ -53,7 +54,7 @@ def _spell(rows: object) -> str:
 
 
 def show_mixture(summary: MixSummary) -> None:
-    count, mics = len(summary.sources), summary.microphones
+    count, mics = len(summary.sources), summary.channels
     say(
         f"Wrote {summary.output}: {count} source{'s' * (count != 1)} on {mics} "
         f"microphone{'s' * (mics != 1)}, {summary.seconds:.1f} s at {summary.rate} Hz."
@@ -71,5 +72,5 @@ def show_mixture(summary: MixSummary) -> None:
         say(f"Added sensor noise at an SNR of {summary.snr:g} dB.")
     if summary.images:
         say(f"Each source alone is in {summary.images[0].parent}.")
-    if note := gain_note(summary.gain):
+    if note := gain_note(10 ** (summary.gain_db / 20)):
         say(note)

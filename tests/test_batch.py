@@ -145,11 +145,16 @@ def test_local_cluster_mirrors_a_tree_past_a_bad_file_and_a_crash(cli, tmp_path)
     assert (table[0]["sources"], table[0]["seconds"]) == ("2", "2.0")
 
 
-def test_local_cluster_lets_in_nobody_without_its_key():
-    with local_cluster(0) as client, dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}):
-        assert client.nthreads() == {}
+def test_local_cluster_needs_its_key_and_leaves_malloc_alone(monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
+    with local_cluster(1) as client:
+        assert client.submit(os.getenv, "MALLOC_TRIM_THRESHOLD_").result() is None
         place = client.scheduler.address.split("://")[1]
-        with pytest.raises(BssError, match="Cannot reach"), remote_cluster(f"tcp://{place}"):
+        with (
+            dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}),
+            pytest.raises(BssError, match="Cannot reach"),
+            remote_cluster(f"tcp://{place}"),
+        ):
             pass
 
 

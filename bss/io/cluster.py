@@ -40,6 +40,8 @@ _LOCAL = {
     "distributed.scheduler.allowed-failures": 0,  # `run_all` does the retrying
     "distributed.scheduler.worker-ttl": None,  # a laptop may sleep in the middle of a batch
     "distributed.worker.profile.enabled": False,
+    # Dask's default has every large array fetched anew from the system, which slows separating.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
 
 

@@ -77,8 +77,9 @@ def test_lossy_dual_mono_is_refused_but_a_lossy_room_is_not(tmp_path, name, code
     def coded(audio):
         return read_audio(encode(tmp_path / f"a.{name}", audio.astype(np.float32), RATE, codec))
 
-    with pytest.raises(BssError, match="dual mono"):
-        screen(*coded(VOICE[: 4 * RATE] * [1, 0.6]))
+    for mono in (VOICE[: 4 * RATE] * [1, 0.6], CLEAN[:, [0, 0]].copy()):
+        with pytest.raises(BssError, match="dual mono"):
+            screen(*coded(mono))
     assert screen(*coded(CLEAN[: 4 * RATE])).kept == (0, 1)
 
 
@@ -86,6 +87,11 @@ def test_lossy_dual_mono_is_refused_but_a_lossy_room_is_not(tmp_path, name, code
 def test_a_quiet_source_in_a_lossy_mix_is_not_coding_noise(tmp_path, name, codec):
     mix = (talkers()[: 4 * RATE, :2] * [1, 0.1] @ MATRIX.T).astype(np.float32)
     assert screen(*read_audio(encode(tmp_path / f"a.{name}", mix, RATE, codec))).kept == (0, 1)
+
+
+def test_a_brief_quiet_source_beside_a_centred_one_is_not_coding_noise():
+    brief = 0.03 * talkers()[:, 1:2] * (abs(TIME - 2) < 0.5)[:, None]
+    assert screen(VOICE * [1, 1] + brief * [1, 0.3], RATE).kept == (0, 1)
 
 
 def test_a_narrowly_panned_band_is_not_dual_mono():

@@ -86,7 +86,7 @@ def is_copy(pair: np.ndarray, others: np.ndarray) -> bool:
     the signal.
     """
     level = differences_db(pair)[0, 1]
-    if level < -90:
+    if level < -90 or differ_in_patches(pair):
         return True
     difference, main = _whitened(pair)
     spectra = spectra_of(np.array([difference, main]))
@@ -101,6 +101,19 @@ def is_copy(pair: np.ndarray, others: np.ndarray) -> bool:
     if _in_phase(cells) > (0.35 if level < -22 else 0.45):
         return False
     return bool(_shared_rhythm(cells) > max(0.2 if level < -22 else 0.45, 2 / np.sqrt(len(main))))
+
+
+def differ_in_patches(pair: np.ndarray) -> bool:
+    """Say whether two channels are equal but for patches, as a codec leaves dual mono.
+
+    It fills some treble with independent noise, and errs faintly now and then. A rare source
+    beside a centred one makes patches too, but they reach the lowest 2 kHz and last.
+    """
+    left, right = spectra_of(pair.astype(float))[..., :64]
+    right *= np.sign(np.vdot(left, right).real)
+    apart = np.sort(np.sum(np.abs(left - right) ** 2, axis=1))
+    power = np.vecdot(left, left).real.mean()
+    return bool(np.median(apart) < 1e-8 * power and apart[-4:][0] < 1e-4 * power)
 
 
 def is_featureless(excerpts: np.ndarray) -> bool:

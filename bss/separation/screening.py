@@ -159,4 +159,5 @@ def _copy_throughout(signal: Signal, found: Survey, pair: list[int]) -> bool:
     apart = np.sum(np.tensordot(across, worst, 1) ** 2, axis=1)
     typical = np.sum(np.tensordot(across, usual, 1) ** 2, axis=1).max()
     stands_out = (apart > 100 * typical) & (apart > 1e-9 * np.sum(worst**2, axis=(0, 2)))
-    return bool(np.count_nonzero(stands_out) < 8)
+    both = np.concatenate([usual, worst], axis=1)
+    return bool(np.count_nonzero(stands_out) < 8) or likeness.differ_in_patches(both)

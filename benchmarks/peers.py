@@ -6,17 +6,17 @@ import numpy as np
 import pyroomacoustics as pra
 import soundfile as sf
 
-SIZE, HOP, ITERATIONS = 4096, 1024, 50
+ITERATIONS = 50
 
 
-def separate(mix: np.ndarray, method: str, sources: int) -> np.ndarray:
-    window = pra.hann(SIZE)
-    padded = np.pad(mix, ((0, SIZE), (0, 0)))
-    spectra = pra.transform.stft.analysis(padded, SIZE, HOP, win=window)
+def separate(mix: np.ndarray, method: str, sources: int, size: int = 4096) -> np.ndarray:
+    window, hop = pra.hann(size), size // 4
+    padded = np.pad(mix, ((0, size), (0, 0)))
+    spectra = pra.transform.stft.analysis(padded, size, hop, win=window)
     np.random.seed(0)  # noqa: NPY002, since the peer draws from the global generator
     separated = getattr(pra.bss, method)(spectra, n_src=sources, n_iter=ITERATIONS)
-    dual = pra.transform.stft.compute_synthesis_window(window, HOP)
-    return pra.transform.stft.synthesis(separated, SIZE, HOP, win=dual)[SIZE - HOP :][: len(mix)]
+    dual = pra.transform.stft.compute_synthesis_window(window, hop)
+    return pra.transform.stft.synthesis(separated, size, hop, win=dual)[size - hop :][: len(mix)]
 
 
 if __name__ == "__main__":

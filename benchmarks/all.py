@@ -1,0 +1,40 @@
+"""Run every benchmark in turn, printing Markdown tables. Keep the machine otherwise idle.
+
+`--whisper` adds the codec's word error rates, which need torch and transformers.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+RUNS = [
+    "rooms.py",
+    "verdicts.py",
+    "instantaneous.py",
+    "choice.py",
+    "formats.py",
+    "damage.py",
+    "recorders.py",
+    "long.py 60",
+    "batch.py",
+    "live.py",
+    "live.py --soak 10",
+    "models.py",
+    "scores.py",
+    "plots.py",
+    "codec.py",
+    "codec.py --conditions",
+    "codec.py --speed",
+    "words.py",
+    "words.py --speakers",
+    "grid.py",
+    "grid.py --first",
+]
+
+if __name__ == "__main__":
+    failed = []
+    for line in RUNS + ["codec.py --whisper"] * ("--whisper" in sys.argv):
+        print(f"\n## {line}", flush=True)
+        if subprocess.run([sys.executable, *line.split()], cwd=Path(__file__).parent).returncode:
+            failed.append(line)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -27,8 +27,9 @@ def make_inputs(seconds, rate, channels):
 
     def talker(part):
         clips = sorted(DATA.glob("speech/train/**/*.flac"))[part::40]
-        audio = np.concatenate([soxr.resample(*sf.read(path), rate) for path in clips])
-        return np.resize(audio - audio.mean(), seconds * rate) / audio.std() / 20
+        parts = [soxr.resample(*sf.read(path), rate) for path in clips]
+        audio = np.concatenate([(each - each.mean()) / each.std() for each in parts])
+        return np.resize(audio, seconds * rate) / 20
 
     dry = np.column_stack([talker(3), talker(22)])
     room = bss().mix(dry, rate, mics=channels, rt60=0.3, snr=40, seed=7)

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter
 
 import bss
 from bss.errors import BssError
 from bss.recordings import voices
 from bss.separation.matrix import METHODS, fit_matrix
+from bss.separation.refine import _weighted_moments
 
 VOICES, RATE = voices()
 VOICES = VOICES[: 4 * RATE] / VOICES[: 4 * RATE].std(axis=0)
@@ -24,6 +26,17 @@ def snr(sources, outputs):
     count = sources.shape[1]
     share = (np.corrcoef(sources.T, outputs.T)[:count, count:] ** 2).max(axis=1)
     return 10 * np.log10(share / (1 - share))
+
+
+def test_the_refinement_kernel_is_its_formula():
+    random = np.random.default_rng(0)
+    cells, matrix, floor = (random.random(shape, "f") for shape in [(3, 11, 2, 9), (3, 3), 3])
+    y = np.tensordot(matrix, cells, 1)
+    power = np.sum(y**2, 2)
+    weight = 1 / (uniform_filter1d(power, 15) + floor[:, None, None])
+    leak = np.einsum("itf,itpf,jtpf->ij", weight, y, y)
+    expected = np.array([leak, np.einsum("itf,jtf->ij", weight, power)]) / np.diag(leak)[:, None]
+    assert np.allclose(_weighted_moments(cells, matrix, floor), expected, rtol=1e-4)
 
 
 def test_refinement_goes_far_beyond_plain_ica():

@@ -109,7 +109,7 @@ def differ_in_patches(pair: np.ndarray) -> bool:
     It fills some treble with independent noise, and errs faintly now and then. A rare source
     beside a centred one makes patches too, but they reach the lowest 2 kHz and last.
     """
-    left, right = spectra_of(pair.astype(float))[..., :64]
+    left, right = spectra_of(pair / np.abs(pair).max())[..., :64]
     right *= np.sign(np.vdot(left, right).real)
     apart = np.sort(np.sum(np.abs(left - right) ** 2, axis=1))
     power = np.vecdot(left, left).real.mean()

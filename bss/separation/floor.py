@@ -74,18 +74,18 @@ def _pool(values: np.ndarray, axis: int, parts: int) -> np.ndarray:
 def _own_noise(band: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """Return the power per cell that, in a band's pauses, no other channel can explain."""
     channels, frames, bins = band.shape
-    cells = band.astype(np.complex128).view(float) / deviations[:, None, None]
+    cells = band.transpose(1, 0, 2).astype(np.complex128, order="C").view(float)
+    products = cells @ cells.mT / (bins * np.outer(deviations, deviations))
     count = min(frames, max(frames // 10, 8 * channels // bins + 1))
 
     def precision(chosen: np.ndarray) -> np.ndarray:
-        flat = chosen.reshape(channels, -1)
-        covariance = flat @ flat.T / (chosen.shape[1] * bins)
+        covariance = chosen.mean(axis=0)
         return np.linalg.inv(covariance + (1e-13 * covariance.trace() + 1e-30) * np.eye(channels))
 
-    overall = metric = precision(cells)
+    overall = metric = precision(products)
     for _ in range(4):
         # Pauses hide under a steady source until the metric has learnt to look past it.
-        loudness = np.vecdot(np.tensordot(metric, cells, 1), cells).sum(axis=0)
-        quiet = precision(cells[:, np.argsort(loudness)[:count]])
+        loudness = products.reshape(frames, -1) @ metric.ravel()
+        quiet = precision(products[np.argsort(loudness)[:count]])
         metric = quiet - overall
     return deviations**2 / np.diag(quiet)

@@ -18,6 +18,7 @@ from bss.separation.refine import refine
 
 _WINDOW = 0.032  # seconds
 _MOST_VALUES = 1 << 23  # samples times channels that a fit looks at
+_GLIMPSE = 1 << 14  # samples, in which speech and music already show that they are not Gaussian
 _ABSENT = 0.1  # a source's gain at the first microphone, over its gain at the loudest
 
 
@@ -113,7 +114,9 @@ def _settle_gaussians(
 ) -> tuple[np.ndarray, int, int]:
     """Split Gaussian outputs by spectrum, if the method may; count them and those left mixed."""
     outputs = rotation.astype(np.float32) @ white
-    gaussian = looks_gaussian(outputs.T)
+    gaussian = looks_gaussian(outputs[:, :_GLIMPSE].T)
+    if gaussian.any():
+        gaussian = looks_gaussian(outputs.T)
     count = int(gaussian.sum())
     if count < 2:
         return rotation, count, 0

@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from bss.dsp.stft import stft, window_size
+from bss.models.gaussianity import kurtosis
 from bss.separation.choice import one_matrix_explains
 from bss.separation.result import Verdict
 from bss.separation.room import counting
@@ -134,9 +135,7 @@ def _unmixed(signs: _Signs, sources: Array, audio: Array, rate: int) -> bool:
     """Say whether a mix by one matrix came apart, which shows even for music and steady tones."""
     if signs.shared > -25 or sources.shape[1] > audio.shape[1]:
         return False
-    unit = sources / sources.std(0, dtype=float)
-    gaussian = np.abs(np.mean(np.square(unit * unit), 0) - 3) < 1
-    steady = signs.floor > -2.2 and np.count_nonzero(gaussian) < 2
+    steady = signs.floor > -2.2 and np.count_nonzero(np.abs(kurtosis(sources)) < 1) < 2
     return (steady or signs.novelty.min() > _DISTINCT_DB) and one_matrix_explains(audio, rate)
 
 

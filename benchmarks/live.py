@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,9 @@ import soundfile as sf
 from common import DATA, header, row, yardstick
 from drawn import draw
 from scipy.optimize import linear_sum_assignment
-from scipy.signal import correlate
 
+from bss import LiveSeparator
 from bss.dsp.resample import resample
-from bss.separation.live.separator import LiveSeparator, warm_up
 
 scenes = yardstick("scenes")
 RATE = scenes.RATE
@@ -108,35 +108,42 @@ def others(chosen: list[dict], rate: int) -> None:
 
 def wrong_samples(recording: np.ndarray, sent: np.ndarray) -> int:
     """Count the samples of `sent` that are missing from the recording, or changed in it."""
-    probe = sent[2 * RATE : 3 * RATE, 0]
-    start = correlate(recording[: 15 * RATE, 0], probe, "valid").argmax() - 2 * RATE
-    found = recording[start : start + len(sent)]
+    # Both begin with silence, for as long as their programs took to start.
+    recording, sent = (each[(np.abs(each) > 1e-3).any(1).argmax() :] for each in (recording, sent))
+    found = recording[: len(sent)]
     return int((found != sent[: len(found)]).any(1).sum()) + len(sent) - len(found)
 
 
 def soak(minutes: float) -> None:
     seconds = round(60 * minutes)
-    mix = scenes.render(STANDARD[0] | {"seconds": seconds}, DATA)[0].astype(np.float32)
+    mix, images = scenes.render(STANDARD[0] | {"seconds": seconds}, DATA)
+    mix = (mix / 2).astype(np.float32)  # no source may pass full scale and be turned down
     with tempfile.TemporaryDirectory() as name:
         mic, speaker, out = (Path(name, each) for each in ("mic.wav", "speaker.wav", "out"))
         sf.write(mic, mix, RATE, "FLOAT")
         command = [sys.executable, RIG, "--mic", mic, "--speaker", speaker, "--"]
         command += [sys.executable, "-c", "from bss.cli import main; main()", "live", "--json"]
-        command += ["--rate", RATE, "--seconds", seconds + 2, "--listen", 1, "-o", out]
+        command += ["--rate", RATE, "--seconds", seconds + 5, "--listen", 1, "-o", out]
         rig = psutil.Popen(list(map(str, command)), stdout=subprocess.PIPE)
         memory = []
         while rig.poll() is None:
             time.sleep(1)
-            memory.append(max((each.memory_info().rss for each in rig.children()), default=0))
+            with suppress(psutil.NoSuchProcess):
+                memory.append(max((each.memory_info().rss for each in rig.children()), default=0))
+        if rig.returncode:
+            sys.exit("The run failed.")
         report = json.load(rig.stdout)
-        captured, source, heard = (
+        captured, *sources, heard = (
             sf.read(path, dtype="float32", always_2d=True)[0]
-            for path in (out / "mix.wav", out / "source-1.wav", speaker)
+            for path in (*report["files"], speaker)
         )
     header(f"{minutes:g} minutes through the virtual devices", "")
     row("Captured samples that differ from the input", wrong_samples(captured, mix))
-    row("Played samples that differ from the source", wrong_samples(heard, source[:-RATE]))
+    row("Played samples that differ from the source", wrong_samples(heard, sources[0]))
     row("Overflows and gaps reported", f"{report['overflows']} and {report['gaps']}")
+    separated = np.hstack(sources)[captured.any(1).argmax() :]
+    last = span(seconds - 10, seconds, images, mix, separated)
+    row("SDR improvement in the last 10 s, dB", scenes.improvement(*last).mean())
     fifths = np.array_split(np.array(memory) / 1e6, 5)
     row("Peak memory in each fifth, MB", ", ".join(f"{part.max():.0f}" for part in fifths))
 
@@ -147,10 +154,10 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--soak", type=float)
     options = parser.parse_args()
-    warm_up(4, 3 * RATE, None)
     if options.soak:
         soak(options.soak)
     else:
+        stream(scenes.render(STANDARD[0] | {"seconds": 2}, DATA)[0])  # compiling is not timed
         pairs()
         four = [scene for scene in STANDARD if len(scene.get("mics", ())) == 4]
         others(four[:2], 3 * RATE)

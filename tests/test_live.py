@@ -1,5 +1,7 @@
 """The live separator and its parts, on arrays."""
 
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -79,9 +81,10 @@ def test_mask_moves_a_leak_to_its_source_and_keeps_the_sum():
 def test_memory_keeps_the_last_words_of_a_silent_talker():
     labels = np.ones((100, 4, 2)) * [1, 0.05]
     labels[:20, :, 1] = 1
-    kept = worth_keeping(labels, MEMORY)
+    kept = worth_keeping(labels)
     assert len(kept) == MEMORY
     assert {15, 16, 17, 18, 19, 97, 98, 99} <= set(kept) and 0 not in kept
+    assert worth_keeping(labels, 5).tolist() == [*range(12, 20), *range(95, 100)]
 
 
 @pytest.mark.parametrize("rate", [8000, 11025, 44100])
@@ -127,11 +130,36 @@ def test_places_survive_silence_a_monologue_and_a_move():
     assert scores([first], out, 35, 43)[0, order[0]] > 15
 
 
+def test_a_talker_who_moves_is_soon_separated_again_in_the_same_output():
+    images = [np.concatenate([heard(0, 9, 1), heard(0, 6, -6)]), heard(1, 15, -2)]
+    out = aligned(bss.LiveSeparator(2, RATE), sum(images))
+    order = scores(images, out, 6, 9).argmax(1)
+    assert scores(images, out, 13, 15)[[0, 1], order].min() > 10
+
+
+def test_a_real_time_separator_compiles_nothing_once_it_is_made():
+    script = """
+import sys, numpy as np, bss
+from concurrent.futures import ThreadPoolExecutor
+from bss.recordings import voices
+
+def compiled():
+    modules = [each for name, each in sys.modules.items() if name.startswith("bss.")]
+    return sum(len(getattr(f, "overloads", ())) for each in modules for f in vars(each).values())
+
+bss.LiveSeparator(2, 16000, executor=ThreadPoolExecutor(1))
+before = compiled()
+bss.LiveSeparator(2, 16000).process(voices()[0][:144000, :2] @ [[1, 0.6], [0.5, 1]])
+assert compiled() == before > 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_spare_outputs_are_silent_and_damage_is_harmless():
     images = [heard(0, 7, 2, 4), heard(1, 7, -2, 4)]
     hiss = 1e-3 * np.random.default_rng(0).standard_normal(images[0].shape)
     mix = 1e-4 * ((sum(images) + hiss) * np.float32([1, 5, 1, 0]) + 0.05)
-    mix[RATE, 0], mix[2 * RATE, 1] = np.nan, np.inf
+    mix[RATE, 0], mix[2 * RATE, 1], mix[3 * RATE, 2] = np.nan, np.inf, 1e30
     live = bss.LiveSeparator(4, RATE)
     out = aligned(live, mix)
     assert np.isfinite(out).all()
@@ -139,7 +167,9 @@ def test_spare_outputs_are_silent_and_damage_is_harmless():
     assert scores(images, out[:, :2], 5, 7).max(1).min() > 10
 
 
-@pytest.mark.parametrize("arguments", [(1, RATE), (9, RATE), (2, 100), (2, RATE, 3)])
+@pytest.mark.parametrize(
+    "arguments", [(1, RATE), (9, RATE), (2, 100), (2, RATE, 3), (2, RATE, 2.0)]
+)
 def test_impossible_streams_are_refused(arguments):
     with pytest.raises(bss.BssError, match=r", not \d+"):
         bss.LiveSeparator(*arguments)

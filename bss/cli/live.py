@@ -131,12 +131,10 @@ def live(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from threadpoolctl import threadpool_limits
-
     from bss.io.capture import Capture, at_most, open_recording, replayed
     from bss.io.devices import Speaker, choose_output, list_devices
     from bss.io.take import recording
-    from bss.separation.live.separator import LiveSeparator, warm_up
+    from bss.separation.live.separator import LiveSeparator
     from bss.views.meters import watch
 
     _check_numbers(mics, rate, seconds)
@@ -166,9 +164,6 @@ def live(
             from bss.views.waves import window
 
             views.append(inputs.enter_context(window(capture)))
-        if real_time:
-            warm_up(channels, rate, sources)
-        inputs.enter_context(threadpool_limits(1))
 
         with _reported(capture, json) as stack:
             if output:

@@ -6,13 +6,14 @@ The offline separator splits the remembered sound, and causal filters are fitted
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from bss.dsp.partitioned import partition
 from bss.dsp.threads import limit_threads
 from bss.dsp.wiener import causal_filters
 from bss.errors import BssError
 from bss.separation.live.mask import WINDOW_HOPS
-from bss.separation.live.places import Places
+from bss.separation.live.places import Places, crosstalk
 from bss.separation.room.clip import Plan, separate_clip
 from bss.separation.screening import screen
 
@@ -23,10 +24,17 @@ FEWEST = 4  # pieces that a fit needs
 FILTER_HOPS = 128
 _RESERVED = 16  # pieces that hold each source's latest words, however long ago those were
 _SILENT, _FAINT = 1e-5, 0.02  # of the loudest piece's power
-_MASKING = 1.5  # errors on new sound exceed those on the sound that was fitted
+_MASKING = 3.0  # errors on new sound exceed those on the sound that was fitted
 _SPECTRUM_HOPS = 384  # the longest window for the spectra that filters are fitted to
-_YOUNG = 16  # pieces, in fewer of which a second talker is easily taken for an echo
-_PATIENCE = 2  # fits that may miss a source labels it is given up
+_OLD = 24  # pieces that show what is usual, so that a move stands out
+_LEAKY = 0.12  # crosstalk that separated sources seldom reach
+_UNSURE, _LATELY = (
+    2,
+    8,
+)  # pieces: how well a move is timed, and how far back talk counts as going on
+_YOUNG = 16  # pieces, in fewer of which fits may agree and still be poor
+_PATIENCE = 2  # fits in a row that may miss a source, or find a weak one, and not be believed
+_WEAK = 0.06  # of the loudest piece's power, which an echo taken for a source stays under
 
 
 @dataclass(frozen=True)
@@ -39,19 +47,23 @@ class Fit:
     settled: bool
 
 
-def worth_keeping(labels: Array, newest: int) -> Array:
+def worth_keeping(labels: Array, fresh: int | None = None) -> Array:
     """Return which pieces of separated sound, (pieces, samples, outputs), to remember.
 
-    They are at most `newest` new ones, and the last in which each source was heard: forgetting
-    a talker who only listens would cost them their output.
+    They are the newest, and the last in which each source was heard: forgetting a talker who
+    only listens would cost them their output. If only `fresh` pieces have come since a move,
+    the rest is forgotten, but for those who were already silent before it.
     """
     power = np.square(labels, dtype=float).sum(1)
     total = power.sum(1, keepdims=True)
     share = power / (total + 1e-300) * (total > _FAINT * total.max())
     heard = share > 0.2 * share.max(0)
-    later = heard[::-1].cumsum(0)[::-1]
-    reserved = (heard & (later <= _RESERVED // max(2, heard.any(0).sum()))).any(1)
-    most = min(MEMORY, newest + reserved[:-newest].sum())
+    each = _RESERVED // max(2, heard.any(0).sum())
+    if fresh:
+        heard[-fresh - _UNSURE :] = False
+        heard &= ~heard[-fresh - _LATELY :].any(0)
+    reserved = (heard & (heard[::-1].cumsum(0)[::-1] <= each)).any(1)
+    most = min(MEMORY, fresh + reserved.sum()) if fresh else MEMORY
     return np.sort(np.argsort(reserved, kind="stable")[-most:])
 
 
@@ -64,8 +76,10 @@ class Learner:
         self._rate, self._sources, self._hop, self._lookahead = rate, sources, hop, lookahead
         self._audio = np.zeros((0, PIECE_HOPS * hop, channels), np.float32)
         self._labels = np.zeros((0, PIECE_HOPS * hop, sources or channels), np.float32)
-        self._found = self._missed = 0
+        self._found = self._doubts = 0
+        self._since_move: int | None = None  # pieces, if the last fit showed a move
         self._places = Places(sources or channels, rate)
+        self._pools = ThreadpoolController()
 
     def learn(self, pieces: Array) -> Fit | None:
         """Take in (pieces, samples, channels) and fit again, unless there is nothing to go on."""
@@ -73,20 +87,27 @@ class Learner:
             return None
         audio = self._audio.reshape(-1, self._audio.shape[2])
         audio = audio / np.abs(audio).max()
-        with limit_threads(1):  # the other cores are for the audio path
+        # The other cores are for the audio path, and idle BLAS threads would spin on them.
+        with limit_threads(1), self._pools.limit(limits=1):
             try:
                 screened = screen(audio, self._rate)
             except BssError:  # hiss, or a single working microphone: wait for better
                 return None
             kept = list(screened.kept)
-            count = self._sources or (2 if len(self._audio) < _YOUNG else None)
-            plan = Plan("room", count and min(count, len(kept)))
+            plan = Plan("room", self._sources and min(self._sources, len(kept)))
             sources = separate_clip(screened.signal[:], self._rate, plan, lambda _: None).sources
-            if sources.shape[1] < self._found and self._missed < _PATIENCE:
-                self._missed += 1
-                return None
-            self._found, self._missed = sources.shape[1], 0
-            return self._imitate(audio, kept, sources)
+            return self._imitate(audio, kept, sources) if self._believe(sources) else None
+
+    def _believe(self, sources: Array) -> bool:
+        """Say whether to accept a fit's number of sources, which now and then is one off."""
+        count = sources.shape[1]
+        power = np.square(sources).reshape(len(self._audio), -1, count).sum(1)
+        weak = power[1:-1].max(0).min() < _WEAK * power.sum(1).max()  # the cut ends are clicks
+        if (count < self._found or (count > self._found > 0 and weak)) and self._doubts < _PATIENCE:
+            self._doubts += 1
+            return False
+        self._found, self._doubts = count, 0
+        return True
 
     def _remember(self, pieces: Array) -> bool:
         """Add the pieces that are not silent; say whether that makes a fit worth while."""
@@ -97,14 +118,28 @@ class Learner:
         audio = np.concatenate([self._audio, pieces])
         labels = np.pad(self._labels, ((0, len(pieces)), (0, 0), (0, 0)))
         # A fit that holds a talker's old place as well as the new one finds neither.
-        stale = self._places.moved and len(self._audio) == MEMORY
-        kept = worth_keeping(labels, len(pieces) + FEWEST if stale else MEMORY)
+        kept = worth_keeping(labels, self._since_move and len(pieces) + self._since_move)
+        self._since_move = None
         self._audio, self._labels = audio[kept], labels[kept]
         return len(kept) >= FEWEST
+
+    def _moved(self, sources: Array) -> int | None:
+        """Return how many pieces have come since a talker moved, if one just has."""
+        if len(self._audio) < _OLD:
+            return None
+        # Filters for the old place let the talker into two outputs. One such stretch may be chance.
+        leaks = crosstalk(sources, FEWEST * PIECE_HOPS * self._hop, self._rate)
+        leaky = leaks > max(_LEAKY, 1.5 * np.median(leaks[2:]))
+        if leaky[:2].all():
+            return FEWEST * int(leaky.argmin()) - _UNSURE
+        return FEWEST - _UNSURE if self._places.jumps + leaky[0] > 1 else None
 
     def _imitate(self, audio: Array, kept: list[int], sources: Array) -> Fit:
         labels = self._labels.reshape(len(audio), -1)
         columns, sources = self._places.assign(audio, sources)
+        self._since_move = self._moved(sources)
+        if self._since_move:
+            self._places.unsettle()
         labels[:] = 0
         labels[:, columns] = sources
 

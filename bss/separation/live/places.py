@@ -30,6 +30,18 @@ def distances(new: Array, old: Array) -> Array:
     return np.sqrt(np.abs(1 - np.abs(new @ old.conj().mT) ** 2))
 
 
+def crosstalk(sources: Array, stretch: int, rate: int) -> Array:
+    """Return how coherent any two of (samples, sources) are in each stretch, the newest first."""
+    size, values = window_size(_WINDOW, rate), []
+    for end in range(len(sources), stretch - 1, -stretch):
+        y = stft(sources[end - stretch : end], size, size // 2)[8:_BINS].astype(complex)
+        power = np.square(np.abs(y)).sum(1, keepdims=True)
+        y *= (power + 0.01 * power.mean() + 1e-300) ** -0.375  # or the loudest bins would decide
+        gram = np.abs(y @ y.conj().mT).sum(0)
+        values.append(2 * np.triu(gram, 1).max() / (np.trace(gram) + 1e-300))
+    return np.array(values)
+
+
 class Places:
     """Remembers where each output's source was in earlier fits.
 
@@ -40,9 +52,17 @@ class Places:
     def __init__(self, outputs: int, rate: int) -> None:
         self._outputs, self._size = outputs, window_size(_WINDOW, rate)
         self._history: deque[tuple[Array, int]] = deque(maxlen=_HISTORY)  # newest first
+        self._current = 0  # how many of those fits came after the last move
         self.steady = False  # whether the last two fits found the same directions
-        self.moved = False  # whether they differ by much more than fits usually do
+        self.jumps = 0  # fits in a row that differed from the one before by much more than usual
         self._changes: deque[float] = deque(maxlen=_HISTORY // 2)
+
+    def unsettle(self) -> None:
+        """Take note that a talker has moved, which the last two fits are confused by."""
+        for _ in range(min(2, len(self._history) - 1)):
+            self._history.popleft()
+        self._current, self.steady = 0, False
+        self._changes.clear()
 
     def assign(self, audio: Array, sources: Array) -> tuple[Array, Array]:
         """Return the output of each of the (samples, sources) in the audio, and those sources.
@@ -65,13 +85,19 @@ class Places:
         rows, columns = linear_sum_assignment(cost.mean(0) + 1e-9 * order)
 
         change = float(apart[0][:, rows, columns].mean(0).max())
-        self.moved = len(self._changes) > _RECENT and change > _JUMP * median(self._changes)
-        self.steady = change < _STEADY and not self.moved
+        known = apart[0][:, rows, columns][:, history[0][0].any((0, 2))[columns]]
+        shift = known.mean(0).max(initial=0)  # a newcomer has not moved
+        jumped = len(self._changes) > _RECENT and shift > _JUMP * median(self._changes)
+        self.jumps = self.jumps + 1 if jumped else 0
+        self.steady = change < _STEADY and not jumped
         self._changes.append(change)
         placed[:, columns] = new  # as found, or a wrong correction would confirm itself
         self._history.appendleft((placed, len(audio)))
-        if votes.sum() >= _QUORUM and _exchange(y, cost[:, :, columns]):
-            sources = istft(y, size, len(sources), size // 2)
+        now, self._current = slice(self._current), self._current + 1
+        if votes[now].sum() >= _QUORUM:
+            cost = np.average(np.log(apart[now] + _EXACT), 0, weights[now])
+            if _exchange(y, cost[:, :, columns]):
+                sources = istft(y, size, len(sources), size // 2)
         return columns, sources
 
 

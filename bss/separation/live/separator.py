@@ -17,15 +17,16 @@ Array = np.ndarray
 MAX_CHANNELS = 8
 MIN_RATE, MAX_RATE = 8000, 192_000
 DELAY, _HOP = 0.032, 0.004  # seconds
+_ABSURD = 1e12  # a sample beyond this is damage, like NaN, and would overflow the filters
 
 
-def check_layout(channels: int, rate: float, sources: int | None = None) -> None:
+def _check_layout(channels: int, rate: float, sources: int | None = None) -> None:
     """Refuse a stream that cannot be separated live."""
     if not isinstance(channels, Integral) or not 2 <= channels <= MAX_CHANNELS:
         raise BssError(f"Live separation needs 2 to {MAX_CHANNELS} microphones, not {channels}.")
     if not MIN_RATE <= rate <= MAX_RATE:
         raise BssError(f"Live separation needs {MIN_RATE} to {MAX_RATE} Hz, not {rate} Hz.")
-    if sources is not None and sources not in range(1, channels + 1):
+    if sources is not None and not (isinstance(sources, Integral) and 1 <= sources <= channels):
         raise BssError(
             f"{channels} microphones can separate 1 to {channels} sources live, not {sources}."
         )
@@ -39,7 +40,8 @@ class LiveSeparator:
 
     By default `process` itself refits the filters now and then, and returns the same samples for
     any block size on any machine. A real-time loop passes a one-thread `executor` to do that work;
-    the samples are then still the same as long as each fit is ready in time.
+    the samples are then still the same as long as each fit is ready in time. With an executor,
+    everything is compiled before the constructor returns, so open the device afterwards.
     """
 
     def __init__(
@@ -50,7 +52,9 @@ class LiveSeparator:
         *,
         executor: Executor | None = None,
     ) -> None:
-        check_layout(channels, rate, sources)
+        _check_layout(channels, rate, sources)
+        if executor:
+            _warm_up(channels, rate, sources)
         self.channels, self.rate, self.sources = channels, rate, sources or channels
         self.delay = int(DELAY * rate)
         self.active = (False,) * self.sources  # which outputs hold a source
@@ -97,7 +101,7 @@ class LiveSeparator:
                 f"not {audio.dtype} shaped {audio.shape}."
             )
         joined = np.concatenate([self._last, as_float(audio)])
-        valid = np.isfinite(joined)
+        valid = np.abs(joined) < _ABSURD
         if not valid.all():  # repeat the last good sample: a zero would be a click
             latest = np.maximum.accumulate(valid * np.arange(len(joined))[:, None])
             joined = np.take_along_axis(joined, latest, 0)
@@ -121,7 +125,7 @@ class LiveSeparator:
         pieces = np.array(self._unlearnt)
         self._unlearnt.clear()
         # Fits take longer with more sound and more channels, and the first ones gain the most.
-        self._until_fit = max(2, round((self._heard / MEMORY) ** 2 * (4 + self.channels)))
+        self._until_fit = max(2, round((self._heard / MEMORY) ** 2 * 2 * self.channels))
         self._until_use = max(1, round(self._heard * 0.028 * self.channels))
         if self._executor:
             self._fit = self._executor.submit(self._learner.learn, pieces)
@@ -130,10 +134,10 @@ class LiveSeparator:
             self._fit.set_result(self._learner.learn(pieces))
 
 
-def warm_up(channels: int, rate: int, sources: int | None) -> None:
+def _warm_up(channels: int, rate: int, sources: int | None) -> None:
     """Load or compile every kernel that a stream will need, so that it does not stall later."""
     random = np.random.default_rng(0)
-    bursts = np.repeat(random.random((25, channels)) ** 4, rate // 16, 0)
+    bursts = np.repeat(random.random((25, channels)) ** 4, round(rate / 16), 0)
     mixing = np.eye(channels) + 0.3
     audio = bursts * random.standard_normal(bursts.shape) @ mixing
     LiveSeparator(channels, rate, sources).process(audio)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from matplotlib.figure import Figure
 from rich.console import Console
 
 import bss
+from bss.io import devices
 from bss.io.capture import Capture
 from bss.io.devices import Device, choose_input, choose_output, follow_clock
 from bss.io.player import Player, open_playlist
@@ -116,6 +118,8 @@ def test_without_portaudio_the_sentence_says_what_to_install():
 def test_a_device_that_will_not_do_is_refused_with_those_that_would():
     found = [device(0, "Headset", 1, 2), device(1, "USB Array 2", 4)]
     assert choose_input(found, "array", 2) == choose_input(found, "1", 4) == found[1]
+    twice = [device(0, "Array (MME)", 2), device(1, "Array (WASAPI)", 4)]
+    assert [choose_input(twice, "array", count) for count in (2, 4)] == twice
     for asked in (None, "2", "webcam"):
         with pytest.raises(bss.BssError, match=r"use --device 1 \(USB Array 2\)"):
             choose_input(found, asked, 2)
@@ -124,6 +128,46 @@ def test_a_device_that_will_not_do_is_refused_with_those_that_would():
             choose_input(few, None, 2)
     with pytest.raises(bss.BssError, match=r"--speaker 0 \(Headset\)"):
         choose_output(found, "array")
+
+
+class CoreAudioOutput:
+    """PortAudio's output on macOS: it starts full of silence, and empties in large bursts."""
+
+    size, burst = 32768, 4096
+
+    def __init__(self):
+        self.queued, self.now, self.dry = self.size, 0.0, False
+
+    def start(self):
+        pass
+
+    def sleep(self, seconds):
+        before, self.now = self.now, self.now + 48000 * seconds / self.burst
+        self.queued -= self.burst * (int(self.now) - int(before))
+        self.dry, self.queued = self.dry or self.queued < 0, max(0, self.queued)
+
+    @property
+    def write_available(self):
+        return self.size - self.queued
+
+    def write(self, block):
+        dry, self.dry, self.queued = self.dry, False, self.queued + len(block)
+        return dry
+
+
+def test_playback_keeps_up_with_little_delay_where_buffers_start_full(monkeypatch):
+    stream = CoreAudioOutput()
+    portaudio = SimpleNamespace(
+        OutputStream=lambda *_: stream, check_output_settings=lambda *_, **__: None
+    )
+    monkeypatch.setattr(devices, "_portaudio", lambda: portaudio)
+    monkeypatch.setattr(devices, "time", stream)
+    speaker = devices.Speaker(device(0, "Speakers", 0, 2), 48000)
+    for _ in range(500):
+        speaker.relay(np.zeros((3840, 1), "f4"))
+        stream.sleep(0.08)
+    assert speaker.gaps <= 1
+    assert 0.1 < speaker.latency < 0.3 and stream.queued < 0.3 * 48000
 
 
 @pytest.mark.parametrize(("surplus", "length"), [(0.01, 128), (0.1, 127), (-0.1, 129)])

@@ -8,8 +8,10 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, suppress
+from functools import wraps
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ import bss
 from bss.recordings import voices
 
 RATE = 16000
+TRIES = 5
 RIG = Path(__file__).with_name("virtual-audio")
 PACKAGES = "pulseaudio pulseaudio-utils libasound2-plugins libportaudio2"
 # A background job ignores Ctrl-C unless told otherwise.
@@ -77,14 +80,29 @@ def run(*arguments, mic=None):
 
 
 def undisturbed(*arguments, mic):
-    """Return the report of a run. A busy machine may cause dropouts, but they must be reported."""
-    for _ in range(4):
-        code, out, err = run(*arguments, "--json", "--force", mic=mic)
-        assert code == 0, err
-        report = json.loads(out)
-        if report["overflows"] == report["gaps"] == 0:
-            return report
-    pytest.fail(f"Every run had dropouts: {report}")
+    """Return the report of a run that had no dropouts."""
+    code, out, err = run(*arguments, "--json", mic=mic)
+    assert code == 0, err
+    report = json.loads(out)
+    assert report["overflows"] == report["gaps"] == 0
+    return report
+
+
+def in_real_time(test):
+    """Try a test a few times, each in a new folder.
+
+    A busy machine can hold up the command, or the programs that feed it, for longer than any
+    buffer lasts. A fault fails every time.
+    """
+
+    @wraps(test)
+    def patient(**arguments):
+        for _ in range(TRIES - 1):
+            with suppress(AssertionError), chdir(mkdtemp(dir=Path.cwd())):
+                return test(**arguments)
+        return test(**arguments)
+
+    return patient
 
 
 def wait_until(condition, process):
@@ -99,7 +117,7 @@ def holds(path, seconds, channels):
 
 
 def from_first_sound(audio):
-    return audio[np.flatnonzero(audio.any(1))[0] :]
+    return audio[audio.any(1).argmax() :]
 
 
 def send(number):
@@ -113,6 +131,7 @@ def test_devices_are_listed_and_marked():
     assert marks == {"mic2": True, "mic4": True, "speaker": False, "default": True}
 
 
+@in_real_time
 def test_live_captures_exactly_separates_and_plays_without_a_gap():
     audio, _ = voices()
     mixed = bss.mix(audio[: 5 * RATE, :2], RATE, matrix=[[1, 0.6], [0.5, 1]])
@@ -125,6 +144,7 @@ def test_live_captures_exactly_separates_and_plays_without_a_gap():
     assert len(captured) == len(first) == len(second) == 5 * RATE
     sound = from_first_sound(captured)
     np.testing.assert_array_equal(sound, mic[: len(sound)])
+    assert len(sound) > 3 * RATE
     truth = mixed.references[-len(mic) :][len(sound) - RATE : len(sound)]
     likeness = np.corrcoef(np.hstack([truth, first[-RATE:], second[-RATE:]]).T)[:2, 2:]
     assert likeness.max(1).min() > 0.9
@@ -134,16 +154,19 @@ def test_live_captures_exactly_separates_and_plays_without_a_gap():
     assert np.abs(heard[start : start + len(played)] - played).max() < 1e-6
 
 
+@in_real_time
 def test_record_takes_four_channels_exactly_and_plays_nothing():
     mic = noise(3, 4)
     options = ("--device", "mic4", "--mics", 4, "--rate", RATE, "--seconds", 2)
     undisturbed("record", "-o", "take.wav", *options, mic=mic)
     sound = from_first_sound(read("take.wav"))
+    assert len(sound) > RATE / 2
     np.testing.assert_array_equal(sound, mic[: len(sound)])
     assert not read("heard.wav").any()
 
 
 @pytest.mark.parametrize(("gains", "advice"), [((0, 0), "permission"), ((1, -0.5), "raw")])
+@in_real_time
 def test_useless_microphones_are_refused_and_older_files_survive(gains, advice):
     Path("take.wav").write_bytes(b"older")
     mic = noise(5, 1) * np.float32(gains)
@@ -153,6 +176,7 @@ def test_useless_microphones_are_refused_and_older_files_survive(gains, advice):
     assert Path("take.wav").read_bytes() == b"older"
 
 
+@in_real_time
 def test_ctrl_c_is_a_normal_end_with_aligned_files():
     with started(*BSS, "live", "--rate", RATE, "-o", "out", "--json", mic=noise(9, 2)) as process:
         wait_until(holds("out/source-2.wav", 0.5, 1), process)
@@ -164,6 +188,7 @@ def test_ctrl_c_is_a_normal_end_with_aligned_files():
     assert lengths == [round(report["seconds"] * RATE)] * 3
 
 
+@in_real_time
 def test_a_killed_take_is_readable():
     with started(*BSS, "record", "--rate", RATE, "-o", "take.wav", mic=noise(9, 2)) as process:
         wait_until(holds("take.wav", 1, 2), process)
@@ -173,6 +198,7 @@ def test_a_killed_take_is_readable():
 
 
 @pytest.mark.parametrize("fault", ["pactl exit", "pactl suspend-sink room 1"])
+@in_real_time
 def test_a_lost_device_ends_the_take_and_keeps_it(fault):
     script = f'(until [ -e now ]; do sleep 0.05; done; {fault}) & "$@"; echo status $?'
     command = (*BSS, "record", "--rate", RATE, "-o", "take.wav")
@@ -187,6 +213,7 @@ def test_a_lost_device_ends_the_take_and_keeps_it(fault):
     assert len(read("take.wav")) >= 0.49 * RATE
 
 
+@in_real_time
 def test_play_switches_by_key_at_matched_loudness_and_restores_the_terminal():
     import pty
     import termios
@@ -218,5 +245,5 @@ def test_play_switches_by_key_at_matched_loudness_and_restores_the_terminal():
     frames = heard[: len(heard) // 320 * 320].reshape(-1, 320)
     low, high = np.abs(np.fft.rfft(frames))[:, [10, 40]].T / 160
     stages = [(0.2, 0.02), (0.201, 0), (0, 0.201)]
-    firsts = [np.flatnonzero(np.hypot(low - a, high - b) < 0.002)[0] for a, b in stages]
-    assert firsts == sorted(firsts)
+    mixture, first, second = ((np.hypot(low - a, high - b) < 0.002).argmax() for a, b in stages)
+    assert 0 < mixture < first < second

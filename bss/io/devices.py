@@ -21,6 +21,9 @@ _PATIENCE = 3.0  # seconds without movement, after which a device counts as lost
 _POLL = 0.004
 _SLACK = 0.04  # seconds by which the cushion may stray before the clocks count as drifting
 _AVERAGED = 100  # blocks, over which the cushion is measured
+_BURST = 0.15  # seconds within which a running device takes its next buffer
+# PortAudio cannot read or write on these. Windows lists their devices under MME and WASAPI too.
+_CALLBACK_ONLY = ("Windows DirectSound", "Windows WDM-KS")
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,9 @@ def _portaudio() -> Any:
 
 
 def list_devices() -> list[Device]:
+    """Return the devices that can be read or written."""
     sd = _portaudio()
-    return [
+    found = [
         Device(
             each["index"],
             each["name"],
@@ -64,6 +68,7 @@ def list_devices() -> list[Device]:
         )
         for each in sd.query_devices()
     ]
+    return [each for each in found if each.system not in _CALLBACK_ONLY]
 
 
 def _pick(devices: list[Device], asked: str) -> Device | None:
@@ -80,14 +85,16 @@ def choose_input(devices: list[Device], asked: str | None, channels: int) -> Dev
     if not inputs:
         raise BssError(f"No microphone was found; plug in one with {channels} or more channels.")
     default = next((each for each in inputs if each.default_input), None)
-    device = _pick(inputs, asked) if asked else default
+    # One name may stand for a microphone under several systems, not all with every channel.
+    able = [each for each in inputs if each.inputs >= channels]
+    device = _pick(able, asked) or _pick(inputs, asked) if asked else default
     if device and device.inputs >= channels:
         return device
     if device:
         cause = f"Device {device} has only {device.inputs} of the {channels} input channels needed"
     else:
         cause = f"There is no input device {asked!r}" if asked else "No input device is the default"
-    enough = " or ".join(str(each) for each in inputs if each.inputs >= channels)
+    enough = " or ".join(map(str, able))
     remedy = f"use --device {enough}" if enough else f"plug in one with {channels} or more channels"
     raise BssError(f"{cause}; {remedy}.")
 
@@ -168,7 +175,11 @@ class Speaker(_Stream):
         self._converts = self._rate != rate
         super().__init__(sd.OutputStream, device, self._channels, self._rate)
         with self._guarded():
-            self._capacity = self._wait("write_available", self._block)
+            # On macOS and Windows the buffer starts full of silence, so let it run out.
+            self._capacity = 0
+            while (room := self._wait("write_available", self._block)) > self._capacity:
+                self._capacity = room
+                time.sleep(_BURST)
         self._cushion = min(round(CUSHION * self._rate), self._capacity // 2)
         self._queued = self._usual = 0.0  # seconds: lately, and in the first blocks
         self._writes = 0  # since the start or the last gap
@@ -215,9 +226,10 @@ class Speaker(_Stream):
             room = self._wait("write_available", min(len(block), self._block))
             ran_dry |= self._stream.write(block[:room].clip(-1, 1))
             block = block[room:]
-        gap = ran_dry and self._writes > 0
-        self.gaps += gap
-        self._writes = 0 if gap else self._writes + 1
+        self._writes += 1
+        if ran_dry and self._writes > 1:  # this device or machine needs more in hand
+            self.gaps, self._writes = self.gaps + 1, 0
+            self._cushion = min(self._cushion + 3 * self._block, 3 * self._capacity // 4)
 
 
 def follow_clock(block: np.ndarray, surplus: float) -> np.ndarray:

@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 Keys = Callable[[], list[str]]
 """Returns the keys pressed since the last call, without waiting: characters, "left" or "right"."""
 
-_ARROWS = {"\x1b[D": "left", "\x1bOD": "left", "\xe0K": "left"}
-_ARROWS |= {"\x1b[C": "right", "\x1bOC": "right", "\xe0M": "right"}
+_ARROWS = {"\x1b[D": "left", "\x1bOD": "left", "\xe0K": "left", "\x00K": "left"}
+_ARROWS |= {"\x1b[C": "right", "\x1bOC": "right", "\xe0M": "right", "\x00M": "right"}
 _KEY = re.compile("\x1b[\\[O][0-9;]*.|[\x00\xe0].|.")
 
 

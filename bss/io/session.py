@@ -77,7 +77,7 @@ def stopped_by_signals(session: Session) -> Iterator[None]:
 
     with ExitStack() as stack:
         may = threading.current_thread() is threading.main_thread()
-        for number in signal.Signals:
+        for number in signal.valid_signals():
             if may and signal.getsignal(number) is signal.default_int_handler:
                 stack.callback(signal.signal, number, signal.signal(number, stop))
         yield

@@ -19,7 +19,8 @@ from bss.cli import main
 def write(file, data, real=soundfile.SoundFile.write):
     real(file, data)
     print("writing", flush=True)
-    time.sleep(60)
+    for _ in range(600):  # a signal that comes just before a sleep is handled only after it
+        time.sleep(0.1)
 
 soundfile.SoundFile.write = write
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it

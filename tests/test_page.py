@@ -231,7 +231,7 @@ def test_ipython_shows_players_and_figures():
     assert list(asdict(scores)) == ["sources", "mean", "pairing", "rate", "notes"]
 
 
-def test_only_figures_load_librosa_and_none_of_it_that_needs_a_writable_cache():
+def test_only_figures_load_librosa_and_it_compiles_nothing(tmp_path):
     program = """
 import sys, numpy, bss
 noise = numpy.random.default_rng(0).standard_normal((4096, 1))
@@ -241,6 +241,7 @@ assert "matplotlib" not in sys.modules
 scores.html()
 assert "librosa" not in sys.modules
 scores.plot()
-assert not {"librosa.core.notation", "librosa.util.utils"} & set(sys.modules)
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", program], check=True, env=environment)
+    assert not [*tmp_path.glob("util_*/*.nbi"), *tmp_path.glob("core_*/*.nbi")]

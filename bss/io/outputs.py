@@ -98,7 +98,9 @@ class Stage:
 
     def _check(self, final: Path) -> None:
         with explained(final):
-            if not final.exists() and not final.is_symlink():
+            try:
+                final.lstat()  # unlike `exists`, it tells of a name that the system cannot take
+            except FileNotFoundError:
                 return
             if final.exists() and not final.is_file():
                 kind = "a folder" if final.is_dir() else "a device or pipe"

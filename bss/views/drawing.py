@@ -151,25 +151,37 @@ def key(figure: Figure, first: str, second: str) -> None:
 
 
 def spectrogram(axes: Axes, view: Overview, row: int, time: Timeline, loudest: float) -> None:
-    # Given coordinates, librosa compiles nothing: that takes seconds, and a writable cache.
-    specshow(
-        levels(view.power[row], loudest),
-        x_coords=time.at(view.edges),
-        y_coords=band_edges(time.rate),
-        x_axis="frames",
-        y_axis="hz",
-        cmap=COLOUR_MAP,
-        vmin=-RANGE_DB,
-        vmax=0,
-        auto_aspect=False,
-        ax=axes,
-    )
+    # Given coordinates, librosa compiles nothing, which would take seconds.
+    with _cache_explained():
+        specshow(
+            levels(view.power[row], loudest),
+            x_coords=time.at(view.edges),
+            y_coords=band_edges(time.rate),
+            x_axis="frames",
+            y_axis="hz",
+            cmap=COLOUR_MAP,
+            vmin=-RANGE_DB,
+            vmax=0,
+            auto_aspect=False,
+            ax=axes,
+        )
     axes.set_yscale("function", functions=(mel, hertz))
     axes.set_ylim(0, time.rate / 2)
     ticks = [0, *frequency_ticks(time.rate)]
     axes.set_yticks(ticks, [f"{tick / 1000:g}" for tick in ticks])
     axes.yaxis.set_minor_locator(NullLocator())
     time.fit(axes)
+
+
+@contextmanager
+def _cache_explained() -> Iterator[None]:
+    """librosa 1.1 cannot be loaded unless numba has a folder to write in."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "cannot cache" not in str(error):
+            raise
+        raise BssError("Drawing needs a folder to write in; name one in NUMBA_CACHE_DIR.") from None
 
 
 def colour_bar(axes: Axes) -> None:

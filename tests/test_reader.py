@@ -4,10 +4,11 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile as sf
-from audio_files import RATE, decibels, encode, save, tones
+from audio_files import RATE, bursts, decibels, encode, save, tones
 
 from bss.dsp.signal import blocks
 from bss.errors import BssError
@@ -105,6 +106,22 @@ def test_what_follows_an_mp3_is_harmless_but_a_hole_in_it_is_not(tmp_path, tail)
     np.testing.assert_array_equal(read_audio(path)[0][: len(clean)], clean)
     path.write_bytes(data + tail + data)
     assert "damaged" in refusal(path)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.aac", "aac")])
+def test_length_guessed_from_a_low_first_bit_rate_is_not_believed(tmp_path, name, codec):
+    path, parts = tmp_path / name, []
+    bare = {"write_xing": "0", "id3v2_version": "0"} if name == "a.mp3" else {}
+    for bits in 32000, 160000:
+        with av.open(str(path), "w", options=bare) as file:
+            stream = file.add_stream(codec, 32000, layout="mono", bit_rate=bits)
+            frame = av.AudioFrame.from_ndarray(bursts(6, 1, 32000).T, "flt", "mono")
+            frame.sample_rate, frame.pts = 32000, 0
+            file.mux([*stream.encode(frame), *stream.encode()])
+        parts.append(path.read_bytes())
+    path.write_bytes(b"".join(parts))
+    with open_audio(path) as audio:
+        assert (round(audio.shape[0] / audio.rate), audio.notes) == (12, ())
 
 
 def test_tag_that_is_not_utf_8_is_harmless(tmp_path):

@@ -244,7 +244,11 @@ def _frames(packets: Iterator[Any]) -> Iterator[Any]:
 
 def _announced_seconds(track: Any) -> float:
     if track.duration:
-        return float(track.duration * track.time_base)
+        seconds = float(track.duration * track.time_base)
+        # With no header to tell it, FFmpeg guesses from the file's size and its first bit rate.
+        file, size = track.container, seconds * (track.codec_context.bit_rate or 0) / 8
+        guessed = file.format.name in ("mp3", "aac") and size < 1.01 * file.size
+        return 0 if guessed else seconds
     alone = len(track.container.streams) == 1
     return (track.container.duration or 0) / 1e6 if alone else 0
 

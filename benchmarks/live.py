@@ -1,6 +1,6 @@
 """Live separation: quality, time to settle and CPU.
 
---drawn N   also score N drawn scenes
+--drawn N   also score N drawn pairs, and N drawn scenes with more microphones
 --soak MIN  only run `bss live` through the virtual devices, in real time
 """
 
@@ -71,10 +71,10 @@ def settling(shortfall: np.ndarray) -> float:
     return (np.flatnonzero(shortfall > 3).max(initial=-1) + 1) * STEP + WINDOW / 2
 
 
-def pairs() -> None:
+def pairs(chosen: list[dict]) -> None:
     header("Scene", "dB, 10 to 20 s", "dB, 10 to 20 s after a move", "Cores")
     finals, curves = [], []
-    for scene in (scene for scene in STANDARD if scene["group"] == "pair"):
+    for scene in chosen:
         mix, images = with_a_move(scene)
         out, cores = stream(mix)
         pairing = linear_sum_assignment(-scenes.sdr_matrix(*span(10, 20, images, out)))[1]
@@ -158,9 +158,10 @@ if __name__ == "__main__":
         soak(options.soak)
     else:
         stream(scenes.render(STANDARD[0] | {"seconds": 2}, DATA)[0])  # compiling is not timed
-        pairs()
+        pairs([scene for scene in STANDARD if scene["group"] == "pair"])
         four = [scene for scene in STANDARD if len(scene.get("mics", ())) == 4]
         others(four[:2], 3 * RATE)
-        possible = [s for s in draw(3 * options.drawn, options.seed) if s["group"] != "crowd"]
-        if possible:
-            others(possible[: options.drawn], RATE)
+        if options.drawn:
+            drawn = draw(10 * options.drawn, options.seed)
+            pairs([s for s in drawn if s["group"] == "pair"][: options.drawn])
+            others([s for s in drawn if s["group"] in ("square", "array")][: options.drawn], RATE)

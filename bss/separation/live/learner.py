@@ -27,6 +27,7 @@ _SILENT, _FAINT = 1e-5, 0.02  # of the loudest piece's power
 _MASKING = 3.0  # errors on new sound exceed those on the sound that was fitted
 _SPECTRUM_HOPS = 384  # the longest window for the spectra that filters are fitted to
 _OLD = 24  # pieces that show what is usual, so that a move stands out
+_EARLY_SWEEPS = 96  # with fewer pieces than that, the search needs more sweeps and can afford them
 _LEAKY = 0.12  # crosstalk that separated sources seldom reach
 _UNSURE, _LATELY = (
     2,
@@ -94,7 +95,8 @@ class Learner:
             except BssError:  # hiss, or a single working microphone: wait for better
                 return None
             kept = list(screened.kept)
-            plan = Plan("room", self._sources and min(self._sources, len(kept)))
+            sweeps = _EARLY_SWEEPS if len(self._audio) < _OLD else None
+            plan = Plan("room", self._sources and min(self._sources, len(kept)), sweeps)
             sources = separate_clip(screened.signal[:], self._rate, plan, lambda _: None).sources
             return self._imitate(audio, kept, sources) if self._believe(sources) else None
 

@@ -15,9 +15,11 @@ import numpy as np
 import pytest
 from audio_files import RATE, bursts, contents, mixture, save
 from speech_files import speech
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bss
 from bss.cli.caches import house_caches
+from bss.dsp.threads import serial_blas
 from bss.errors import BssError
 from bss.io.outputs import staged
 
@@ -58,6 +60,17 @@ def test_forked_child_gives_what_its_parent_gave():
     before = everything(0)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_equal(pool.apply_async(everything, [0]).get(60), before)
+
+
+def test_blas_gets_its_threads_back_when_the_last_user_leaves():
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        with serial_blas:
+            bss.separate(mixture(bursts()), RATE)
+            assert threads() == {1}
+        assert threads() == {2}
 
 
 def test_thread_works_on_after_the_main_one_has_ended():

@@ -90,8 +90,7 @@ def analyze(
 
     The variables are a recording's channels, or the columns of a table that hold numbers.
     """
-    from threadpoolctl import threadpool_limits
-
+    from bss.dsp.threads import serial_blas
     from bss.io.variables import is_table, read_variables
     from bss.models.analysis import Choices, analyse, factor_scores
     from bss.views.analysis import show_analysis
@@ -106,7 +105,7 @@ def analyze(
     with (
         staged(filter(None, [plot, scores]), force=force, inputs=inputs) as stage,
         progress_bar("Analysing") as progress,
-        threadpool_limits(1),  # on small matrices, BLAS's threads mostly wait for each other
+        serial_blas,
     ):
         table = read_variables(inputs, asked, mark)
         analysis = analyse(table.values, table.names, choices, progress)

@@ -5,12 +5,17 @@ after a fork, which none of numba's built-in threading layers is everywhere.
 """
 
 import os
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -25,6 +30,39 @@ def limit_threads(count: int) -> Iterator[None]:
         yield
     finally:
         _limit.reset(token)
+
+
+@lru_cache(1)
+def _libraries(modules: int) -> ThreadpoolController:
+    """Look for BLAS again only when imports may have loaded another."""
+    return ThreadpoolController()
+
+
+class _SerialBlas(ContextDecorator):
+    """A context in which BLAS uses one thread, in the whole process, until the last user leaves.
+
+    Our matrices are small. BLAS's threads would gain nothing on them, and spin on the cores that
+    `spread` needs.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
 
 
 @cache

@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 from dask.system import CPU_COUNT  # unlike the cores, it heeds the quota of a container
 from distributed import KilledWorker
-from threadpoolctl import threadpool_limits
 
 from bss.dsp.signal import Progress
 from bss.dsp.threads import limit_threads
@@ -132,7 +131,6 @@ def _separate_one(
     progress: Progress,
 ) -> Row:
     """Runs on a worker."""
-    threadpool_limits(threads)  # never undone: it is process-wide, and other tasks may be running
     recording, results = folder / name, output / name
     try:
         check_readable(recording)

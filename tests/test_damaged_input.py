@@ -55,6 +55,30 @@ def test_a_late_recorder_with_its_own_clock_separates_as_well_once_it_runs():
     assert score(sources, RATE) > score(clean(), RATE) - 1.5
 
 
+def test_a_clap_does_not_change_the_verdict():
+    clap = heard(np.pad(hiss(80, 1), (3 * RATE, 3 * RATE - 80)), 0)
+    audio = MIX + 30 * MIX.std() * clap / np.abs(clap).max()
+    assert bss.separate(audio, RATE, 2).verdict.rating == "good"
+
+
+@pytest.mark.parametrize("channel", [0, 1])
+def test_a_channel_that_dies_is_named_and_the_rest_keeps_its_level(channel):
+    audio = MIX * [0.01, 1]
+    audio[9 * RATE // 2 :, channel] = 0
+    result = bss.separate(audio, RATE, 2)
+    assert f"no sound on channel {channel + 1} from 4.50 to 6.00 s" in result.notes[0]
+    assert result.verdict.rating == "partial" and "fewer microphones" in result.verdict.cause
+    level = result.sources[5 * RATE :].sum(1).std() / (0.01 * MIX[5 * RATE :, 0].std())
+    assert level == pytest.approx(1, abs=0.3)
+
+
+def test_the_nearest_recorder_does_not_depend_on_its_gain(cli, tmp_path):
+    mix = sum(heard(talkers()[:, k], k) * np.roll([1, 0.5], k) for k in (0, 1)) * [1, 0.1]
+    files = [save(tmp_path / f"{k}.wav", mix[:, [k]], RATE) for k in (0, 1)]
+    report = cli("separate", *files, "-o", tmp_path / "out", "--json").json
+    assert [source["nearest_microphone"] for source in report["sources"]] == [1, 2]
+
+
 def test_the_command_joins_two_recorders_and_reports_them(cli, tmp_path):
     first = save(tmp_path / "a.wav", MIX[:, :1], RATE)
     second = save(tmp_path / "b.flac", recorder(MIX[:, 1:], -2, -150, 44100), 44100, "PCM_24")

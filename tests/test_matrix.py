@@ -125,6 +125,12 @@ def test_coloured_gaussians_are_told_apart_by_spectrum(method, arbitrary):
     assert verdict.rating == ("failed" if arbitrary else "partial") and "Gaussian" in verdict.cause
 
 
+def test_a_panned_band_is_blamed_on_too_many_sources():
+    pans = np.array([[1, 0.1], [0.8, 0.5], [0.5, 0.8], [0.1, 1], [1, 0.3], [0.3, 1]])
+    verdict = bss.separate(np.c_[VOICES, VOICES[::-1]] @ pans, RATE).verdict
+    assert "more sources than channels" in verdict.cause
+
+
 def test_running_out_of_iterations_is_reported():
     assert not fit_matrix(mix(VOICES), RATE, iterations=1).converged
 

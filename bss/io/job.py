@@ -113,6 +113,7 @@ def separated(
     with ExitStack() as stack:
         files = [stack.enter_context(open_audio(path, folder)) for path in inputs]
         names = [name for file in files for name in _channel_names(file)]
+        owners = [index for index, file in enumerate(files) for _ in range(file.shape[1])]
         used = _used_channels(options.channels, len(names), inputs)
         rate, notes = files[0].rate, [note for file in files for note in file.notes]
 
@@ -132,6 +133,7 @@ def separated(
             window=options.window,
             dereverb=options.dereverb,
             names=[names[channel - 1] for channel in used],
+            recorders=[owners[channel - 1] for channel in used],
             progress=progress,
         )
         paths = [folder / f"source-{k}{suffix}" for k in range(1, len(columns) + 1)]

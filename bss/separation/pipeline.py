@@ -8,6 +8,7 @@ from numbers import Integral
 import numpy as np
 
 from bss.dsp.signal import Progress, Signal, part
+from bss.dsp.threads import serial_blas
 from bss.errors import BssError
 from bss.separation import matrix
 from bss.separation.choice import one_matrix_explains
@@ -15,12 +16,12 @@ from bss.separation.long import fitting, gaps
 from bss.separation.long.learning import SAMPLE_SECONDS
 from bss.separation.long.playback import Stretch, play
 from bss.separation.long.scan import scan
-from bss.separation.placement import MOST_SOURCES, own_microphones
+from bss.separation.placement import MOST_SOURCES, nearest_microphones, own_microphones
 from bss.separation.result import Output, Report
 from bss.separation.room import clip
 from bss.separation.room.clip import Plan
 from bss.separation.screening import screen
-from bss.separation.verdict import active_share, judge, with_gaussians
+from bss.separation.verdict import active_share, for_gaps, for_matrix, judge
 
 METHODS = ("auto", *matrix.METHODS, *clip.METHODS)
 MOST_ITERATIONS = 10_000
@@ -83,6 +84,7 @@ class _Fit:
     fitted: fitting.Fitted
     streaming: float  # the share of the work that is done when streaming starts
     one_matrix: matrix.MatrixFit | None = None
+    spans: np.ndarray | None = None  # of the channels, if some have gaps
 
 
 def _fit_matrix(signal: Signal, sample: np.ndarray, rate: int, plan: Plan, done: float) -> _Fit:
@@ -92,8 +94,7 @@ def _fit_matrix(signal: Signal, sample: np.ndarray, rate: int, plan: Plan, done:
     levels = fit.mixing**2
     fit = replace(fit, microphones=own_microphones(levels) or fit.microphones)
     whole = Stretch(signal.shape[0], lambda: lambda start, stop: fit.apply(signal[start:stop]))
-    verdict = judge(fit.apply(sample), sample, rate)
-    verdict = with_gaussians(verdict, len(fit.demixing), fit.gaussian, fit.arbitrary)
+    verdict = for_matrix(judge(fit.apply(sample), sample, rate), fit, plan.sources is None)
     return _Fit(plan.method, fitting.Fitted([whole], levels, fit.microphones, verdict), done, fit)
 
 
@@ -160,7 +161,13 @@ def _fit_around_gaps(signal: Signal, rate: int, plan: Plan, progress: Progress |
     if fit.one_matrix and _may_be_panned(fit.one_matrix.mixing, missing, plan.sources):
         return _fit(signal, rate, plan, None)
     stretches = gaps.bridged(signal, rate, spans, fit.fitted.stretches, fit.fitted.microphones)
-    return replace(fit, fitted=replace(fit.fitted, stretches=stretches))
+    edges = np.unique([0, length, *spans.ravel()])
+    running = np.sum((spans[:, :1] <= edges[:-1]) & (edges[1:] <= spans[:, 1:]), axis=0)
+    short = np.diff(edges) @ (running < len(fit.fitted.microphones)) / length
+    verdict = for_gaps(fit.fitted.verdict, short)
+    return replace(
+        fit, fitted=replace(fit.fitted, stretches=stretches, verdict=verdict), spans=spans
+    )
 
 
 def _may_be_panned(mixing: np.ndarray, missing: np.ndarray, sources: int | None) -> bool:
@@ -175,6 +182,7 @@ def _envelope(block: np.ndarray, size: int) -> np.ndarray:
     return np.einsum("kfs,kfs->fk", runs, runs, dtype=float) / size
 
 
+@serial_blas
 def separate_stream(
     signal: Signal,
     rate: int,
@@ -186,12 +194,13 @@ def separate_stream(
     window: float | None = None,
     dereverb: bool = False,
     names: Sequence[str] | None = None,
+    recorders: Sequence[int] | None = None,
     progress: Progress | None = None,
 ) -> tuple[Report, list[int]]:
     """Separate a recording of any length, passing float32 (samples, columns) blocks to `write`.
 
     Returns the report and the columns that hold its outputs. `names[c]` is what messages call
-    channel c. The other options are those of `bss.separate`.
+    channel c, and `recorders[c]` its file. The other options are those of `bss.separate`.
     """
     plan = Plan(method, sources, iterations, window, dereverb)
     check_plan(plan)
@@ -212,15 +221,20 @@ def separate_stream(
 
     order = np.argsort(-energy, kind="stable").tolist()
     active = active_share(np.sqrt(np.concatenate(envelopes)), _ENVELOPE_RATE)
+    owners = [recorders[channel] if recorders else 0 for channel in screened.kept]
+    nearest, notes = nearest_microphones(found.levels, owners), screened.notes
+    if fit.spans is not None and len(set(owners)) == 1:  # `synchronise` tells of whole files
+        called = [names[c] if names else f"channel {c + 1}" for c in screened.kept]
+        notes += tuple(gaps.describe(fit.spans, length, rate, called))
     outputs = tuple(
         Output(
             level_db=float(10 * np.log10(energy[k] / length + 1e-300)),
             active=float(active[k]),
-            nearest_microphone=screened.kept[found.levels[:, k].argmax()] + 1,
+            nearest_microphone=screened.kept[nearest[k]] + 1,
             microphone=screened.kept[found.microphones[k]] + 1,
         )
         for k in order
     )
     mixing = fit.one_matrix.mixing[:, order] if fit.one_matrix else None
     converged = fit.one_matrix.converged if fit.one_matrix else None
-    return Report(fit.method, found.verdict, outputs, screened.notes, mixing, converged), order
+    return Report(fit.method, found.verdict, outputs, notes, mixing, converged), order

@@ -1,5 +1,6 @@
 """Which microphone each source is delivered at."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,18 @@ def own_microphones(levels: np.ndarray) -> tuple[int, ...] | None:
     nearest, (second, first) = levels.argmax(0).tolist(), np.sort(levels, 0)[-2:]
     close = np.all(first >= second * 10 ** (_CLOSE_DB / 10)) and len(set(nearest)) == len(nearest)
     return tuple(nearest) if close else None
+
+
+def nearest_microphones(levels: np.ndarray, recorders: Sequence[int]) -> np.ndarray:
+    """Return where each source is loudest, given the recorder that each microphone belongs to.
+
+    Recorders have gains of their own, so with several sources each is set by its mean level.
+    """
+    decibels, owner = np.log10(levels + 1e-300), np.array(recorders)
+    if levels.shape[1] > 1:
+        for recorder in set(recorders):
+            decibels[owner == recorder] -= decibels[owner == recorder].mean()
+    return decibels.argmax(0)
 
 
 def microphones_for(levels: np.ndarray) -> tuple[int, ...]:

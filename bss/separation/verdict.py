@@ -13,6 +13,7 @@ import numpy as np
 from bss.dsp.stft import stft, window_size
 from bss.models.gaussianity import kurtosis
 from bss.separation.choice import one_matrix_explains
+from bss.separation.matrix import MatrixFit
 from bss.separation.result import Verdict
 from bss.separation.room import counting
 
@@ -53,6 +54,14 @@ _CAUSES = {
     "spectra": (
         "Two or more outputs are steady Gaussian noises, told apart by their spectra alone.",
         "A longer recording parts them better.",
+    ),
+    "panned": (
+        "The mix seems to hold more sources than channels, as a music master does.",
+        "One matrix parts only as many as there are channels; try giving the number of sources.",
+    ),
+    "gap": (
+        "For part of the time, fewer microphones were running than there are sources.",
+        "Keep every recorder running from start to end.",
     ),
     "leak": (
         "There may be more sources than outputs, a very echoing room, or movement.",
@@ -116,6 +125,9 @@ def _read(sources: Array, rate: int) -> _Signs:
     window = size / rate
     y = stft(sources / np.abs(sources).max(), size, size // 2)[: round(6000 * window) + 1, :, 1:-1]
     y = np.ascontiguousarray(y[..., np.abs(y[len(y) // 8]).any(0)])  # without digital silence
+    # A clap or a knock says nothing of the separation, however loud it is.
+    loudness = np.vecdot(y, y, axis=0).real.sum(0) + 1e-30
+    y *= np.sqrt(np.minimum(1, 2 * np.quantile(loudness, 0.95) / loudness))
     bands = counting.envelopes(y.real**2 + y.imag**2, window)
     each = [counting.novelty(bands[:, [k]], np.delete(bands, k, 1)) for k in range(y.shape[1])]
     own, steady = np.array(each)[..., 0].T
@@ -160,12 +172,23 @@ def judge(sources: Array, audio: Array, rate: int) -> Verdict:
     return Verdict("partial", *_CAUSES[cause])
 
 
-def with_gaussians(verdict: Verdict, outputs: int, gaussian: int, mixed: int) -> Verdict:
-    """Correct the verdict on one matrix for Gaussian outputs, of which envelopes say nothing.
+def for_matrix(verdict: Verdict, fit: MatrixFit, counted: bool) -> Verdict:
+    """Correct the verdict on one matrix, whose outputs hold no echoes and may be Gaussian.
 
-    mixed: how many of them the method could not tell apart.
+    counted: whether the number of outputs was found rather than asked for.
     """
-    if verdict.rating == "good" or gaussian < 2:
+    outputs, channels = fit.demixing.shape
+    if verdict.rating == "good":
         return verdict
-    cause = "gaussian" if mixed else "spectra"
-    return Verdict("failed" if mixed >= outputs else "partial", *_CAUSES[cause])
+    if fit.gaussian > 1:  # envelopes say nothing of those
+        cause = "gaussian" if fit.arbitrary else "spectra"
+        return Verdict("failed" if fit.arbitrary >= outputs else "partial", *_CAUSES[cause])
+    if counted and outputs == channels and verdict.cause != _CAUSES["noise"][0]:
+        return Verdict(verdict.rating, *_CAUSES["panned"])
+    return verdict
+
+
+def for_gaps(verdict: Verdict, share: float) -> Verdict:
+    """Correct the verdict for the share of the time with fewer microphones than sources."""
+    spoilt = verdict.rating == "good" and share > 0.1
+    return Verdict("partial", *_CAUSES["gap"]) if spoilt else verdict

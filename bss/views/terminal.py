@@ -79,7 +79,7 @@ def _progress_lines(label: str) -> Callable[[float], None]:
     def show(share: float) -> None:
         nonlocal shown
         now = time.monotonic()
-        if now - shown >= LOG_EVERY and 0 < share < 1:
+        if now - shown >= LOG_EVERY and 0.01 <= share < 1:
             shown = now
             left = timedelta(seconds=round((now - start) * (1 - share) / share))
             message(f"{label}: {share:.0%}, {left} left")

@@ -13,6 +13,7 @@ from bss.separation.long.playback import FADE, Render, Stretch, filtered
 
 Array = np.ndarray
 _SHORTEST = 0.02  # seconds of zeros that are a gap
+_WORTH_SAYING = 0.25  # seconds
 _LEAST_COVERED = 2.0  # seconds that all channels must share for the rest to count as gaps
 _LEARN_SECONDS, _LEARN_VALUES = 24, 1 << 22
 
@@ -43,6 +44,17 @@ def coverage(signal: Signal, rate: int) -> Array:
     return np.stack([zeros[:, 0], length - zeros[:, 1]], 1)
 
 
+def describe(spans: Array, length: int, rate: int, names: Sequence[str]) -> list[str]:
+    """Name the stretches that channels miss, given their `coverage`."""
+    return [
+        f"There is no sound on {name} from {since / rate:.2f} to {until / rate:.2f} s; the sound "
+        "there is kept, but with fewer microphones to separate it."
+        for name, (first, end) in zip(names, spans, strict=True)
+        for since, until in ((0, first), (end, length))
+        if until - since > _WORTH_SAYING * rate
+    ]
+
+
 def _stand_in(
     signal: Signal,
     rate: int,
@@ -57,7 +69,9 @@ def _stand_in(
     sources = teacher.prepare()(near.start - shift, near.stop - shift)
     heard = present[list(microphones)]
     if not heard.any():  # the reference is missing, so the next microphone takes its place
-        sources = sources + (audio[:, :1] - sources.sum(1, keepdims=True)) / sources.shape[1]
+        whole = sources.sum(1, keepdims=True)
+        other = audio[:, :1] * (imitation.rms(whole) / imitation.rms(audio[:, :1]))
+        sources = sources + (other - whole) / sources.shape[1]
     elif not heard.all():  # bleed is all there is of those talkers, and it stays where it is
         sources = sources * heard
     size = imitation.sizes(len(audio) / rate / 4, rate)[0]

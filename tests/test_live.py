@@ -137,6 +137,16 @@ def test_a_talker_who_moves_is_soon_separated_again_in_the_same_output():
     assert scores(images, out, 13, 15)[[0, 1], order].min() > 10
 
 
+def test_talkers_are_remembered_through_a_pause_in_a_noisy_room():
+    images = [heard(0, 22, 2), heard(1, 22, -2)]
+    for image in images:
+        image[8 * RATE : 20 * RATE] = 0
+    fan = np.random.default_rng(0).standard_normal((22 * RATE, 1)) * [1, -0.5]
+    out = aligned(bss.LiveSeparator(2, RATE), sum(images) + 0.01 * images[0].std() * fan)
+    order = scores(images, out, 5, 8).argmax(1)
+    assert scores(images, out, 20, 22)[[0, 1], order].min() > 10
+
+
 def test_a_real_time_separator_compiles_nothing_once_it_is_made():
     script = """
 import sys, numpy as np, bss

@@ -24,6 +24,7 @@ FEWEST = 4  # pieces that a fit needs
 FILTER_HOPS = 128
 _RESERVED = 16  # pieces that hold each source's latest words, however long ago those were
 _SILENT, _FAINT = 1e-5, 0.02  # of the loudest piece's power
+_LIVELY = 2.0  # ratio of powers within a piece that steady noise does not reach
 _MASKING = 3.0  # errors on new sound exceed those on the sound that was fitted
 _SPECTRUM_HOPS = 384  # the longest window for the spectra that filters are fitted to
 _OLD = 24  # pieces that show what is usual, so that a move stands out
@@ -114,7 +115,11 @@ class Learner:
     def _remember(self, pieces: Array) -> bool:
         """Add the pieces that are not silent; say whether that makes a fit worth while."""
         power = np.concatenate([each.var(1, dtype=float).sum(1) for each in (self._audio, pieces)])
-        pieces = pieces[power[len(self._audio) :] > _SILENT * np.quantile(power, 0.9)]
+        # In a long pause a room's steady noise would crowd out the voices.
+        parts = np.diff(pieces.reshape(len(pieces), 8, -1, pieces.shape[2]), axis=2)
+        swing = np.square(parts, dtype=float).sum((2, 3))
+        least = np.where(swing.max(1) > _LIVELY * swing.min(1), _SILENT, _FAINT)
+        pieces = pieces[power[len(self._audio) :] > least * np.quantile(power, 0.9)]
         if not len(pieces):
             return False
         audio = np.concatenate([self._audio, pieces])
@@ -129,12 +134,18 @@ class Learner:
         """Return how many pieces have come since a talker moved, if one just has."""
         if len(self._audio) < _OLD:
             return None
+        size = FEWEST * PIECE_HOPS * self._hop
+        stretches = sources[len(sources) % size :].reshape(-1, size, sources.shape[1])[::-1]
+        power = stretches.var(1).sum(1)
+        if power[0] < _FAINT * power.max():  # a room's noise is in every output
+            return None
         # Filters for the old place let the talker into two outputs. One such stretch may be chance.
-        leaks = crosstalk(sources, FEWEST * PIECE_HOPS * self._hop, self._rate)
+        leaks = np.array([crosstalk(each, self._rate) for each in stretches])
+        leaks *= power >= _FAINT * power.max()
         leaky = leaks > max(_LEAKY, 1.5 * np.median(leaks[2:]))
         if leaky[:2].all():
             return FEWEST * int(leaky.argmin()) - _UNSURE
-        return FEWEST - _UNSURE if self._places.jumps + leaky[0] > 1 else None
+        return FEWEST - _UNSURE if self._places.jumped and leaky[0] else None
 
     def _imitate(self, audio: Array, kept: list[int], sources: Array) -> Fit:
         labels = self._labels.reshape(len(audio), -1)

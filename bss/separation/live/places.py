@@ -11,6 +11,7 @@ from bss.dsp.stft import istft, stft, window_size
 
 Array = np.ndarray
 _WINDOW, _BINS = 0.064, 256  # seconds, and bins up to 4 kHz
+_BASS = 8  # bins in which nothing separates well
 _HISTORY = 32  # fits
 _RECENT = 5  # fits that may be confused by a talker who has just moved, and count for less
 _QUORUM = 2.5  # votes
@@ -30,16 +31,14 @@ def distances(new: Array, old: Array) -> Array:
     return np.sqrt(np.abs(1 - np.abs(new @ old.conj().mT) ** 2))
 
 
-def crosstalk(sources: Array, stretch: int, rate: int) -> Array:
-    """Return how coherent any two of (samples, sources) are in each stretch, the newest first."""
-    size, values = window_size(_WINDOW, rate), []
-    for end in range(len(sources), stretch - 1, -stretch):
-        y = stft(sources[end - stretch : end], size, size // 2)[8:_BINS].astype(complex)
-        power = np.square(np.abs(y)).sum(1, keepdims=True)
-        y *= (power + 0.01 * power.mean() + 1e-300) ** -0.375  # or the loudest bins would decide
-        gram = np.abs(y @ y.conj().mT).sum(0)
-        values.append(2 * np.triu(gram, 1).max() / (np.trace(gram) + 1e-300))
-    return np.array(values)
+def crosstalk(sources: Array, rate: int) -> float:
+    """Return how much sound any two of (samples, sources) have in common, from 0 to 1."""
+    size = window_size(_WINDOW, rate)
+    y = stft(sources, size, size // 2)[_BASS:_BINS].astype(complex)
+    power = np.square(np.abs(y)).sum(1, keepdims=True)
+    y *= (power + 0.01 * power.mean() + 1e-300) ** -0.375  # or the loudest bins would decide
+    gram = np.abs(y @ y.conj().mT).sum(0)
+    return float(2 * np.triu(gram, 1).max() / (np.trace(gram) + 1e-300))
 
 
 class Places:
@@ -54,7 +53,7 @@ class Places:
         self._history: deque[tuple[Array, int]] = deque(maxlen=_HISTORY)  # newest first
         self._current = 0  # how many of those fits came after the last move
         self.steady = False  # whether the last two fits found the same directions
-        self.jumps = 0  # fits in a row that differed from the one before by much more than usual
+        self.jumped = False  # whether they differ by much more than fits usually do
         self._changes: deque[float] = deque(maxlen=_HISTORY // 2)
 
     def unsettle(self) -> None:
@@ -84,12 +83,10 @@ class Places:
         order = np.outer(np.arange(count, 0, -1), np.arange(self._outputs))
         rows, columns = linear_sum_assignment(cost.mean(0) + 1e-9 * order)
 
-        change = float(apart[0][:, rows, columns].mean(0).max())
-        known = apart[0][:, rows, columns][:, history[0][0].any((0, 2))[columns]]
-        shift = known.mean(0).max(initial=0)  # a newcomer has not moved
-        jumped = len(self._changes) > _RECENT and shift > _JUMP * median(self._changes)
-        self.jumps = self.jumps + 1 if jumped else 0
-        self.steady = change < _STEADY and not jumped
+        changes = apart[0][:, rows, columns].mean(0)
+        change, shift = changes.max(), changes[changes < 1].max(initial=0)  # a newcomer's is 1
+        self.jumped = len(self._changes) > _RECENT and shift > _JUMP * median(self._changes)
+        self.steady = change < _STEADY and not self.jumped
         self._changes.append(change)
         placed[:, columns] = new  # as found, or a wrong correction would confirm itself
         self._history.appendleft((placed, len(audio)))

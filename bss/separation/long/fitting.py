@@ -33,6 +33,7 @@ class Fitted:
     levels: Array  # (microphones, columns)
     microphones: tuple[int, ...]
     verdict: Verdict
+    changes: tuple[int, ...] = ()  # the samples at which a new scene starts or a talker moves
 
 
 @dataclass(frozen=True)

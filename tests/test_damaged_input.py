@@ -1,7 +1,8 @@
 """Damaged recordings and separate recorders, from end to end."""
 
-from functools import cache
+from functools import cache, partial
 
+import av
 import numpy as np
 import pytest
 import soundfile as sf
@@ -10,6 +11,9 @@ from microphones import RATE, heard, hiss, recorder, room, snr, talkers
 
 import bss
 from bss.dsp.recorders.alignment import synchronise
+from bss.dsp.survey import survey
+from bss.separation.long import gaps
+from bss.separation.long.playback import Stretch, play
 
 MIX = room()
 IMAGES = np.column_stack([heard(talkers()[:, seat], seat)[:, 0] for seat in (0, 1)])
@@ -66,10 +70,52 @@ def test_a_channel_that_dies_is_named_and_the_rest_keeps_its_level(channel):
     audio = MIX * [0.01, 1]
     audio[9 * RATE // 2 :, channel] = 0
     result = bss.separate(audio, RATE, 2)
-    assert f"no sound on channel {channel + 1} from 4.50 to 6.00 s" in result.notes[0]
+    assert f"no sound on channel {channel + 1} from 4.5 to 6.0 s" in result.notes[0]
     assert result.verdict.rating == "partial" and "fewer microphones" in result.verdict.cause
     level = result.sources[5 * RATE :].sum(1).std() / (0.01 * MIX[5 * RATE :, 0].std())
     assert level == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize("repeats", [1, 4])
+@pytest.mark.parametrize(("channel", "value"), [(0, 0), (1, 0), (1, np.nan)])
+def test_a_mute_spoils_only_its_own_stretch(repeats, channel, value):
+    dry = np.vstack([np.roll(talkers(12)[:, :2], RATE * k, 0) for k in range(repeats)])
+    mix, images = room(dry), np.column_stack([heard(dry[:, k], k)[:, 0] for k in (0, 1)])
+    rest = np.ones(len(mix), bool)
+    for start, stop in [(4, 4 + 2 * repeats), (9 * repeats, 9 * repeats + 0.5)]:
+        mix[start * RATE : round(stop * RATE), channel] = value
+        rest[round((start - 0.5) * RATE) : round((stop + 0.5) * RATE)] = False
+    result = bss.separate(mix, RATE)
+    assert max(snr(images[rest], result.sources[rest][:, k]) for k in ([0, 1], [1, 0])) > 17
+    assert f"channel {channel + 1} from 4.0 to {4 + 2 * repeats}.0 s and from" in result.notes[-1]
+    assert channel == 0 or snr(mix[:, 0], result.sources.sum(1)) > 60
+
+
+def test_gaps_anywhere_keep_every_sample_in_its_place():
+    for seed in range(40):
+        random, ramp = np.random.default_rng(seed), np.arange(1.0, 8001)
+        signal = np.column_stack([ramp, random.random((8000, 2)) + 1]).astype(np.float32)
+        for start, size, channel in random.integers([-300, 1, 1], [8000, 500, 3], (8, 3)):
+            signal[max(start, 0) : max(start + size, 0), channel] = 0
+        runs = gaps.coverage(survey(signal, 1000).silences, 8000, 1000)
+        if runs:
+            covered = gaps.Covered(signal, runs)
+            render = partial(lambda view, start, stop: view[start:stop][:, :1], covered)
+            stops = [1000, 1010, covered.shape[0]]
+            inner = [Stretch(stop, partial(lambda same: same, render)) for stop in stops]
+            out = np.concatenate(list(play(gaps.bridged(signal, 1000, runs, inner, [0]), 1000, 3)))
+            assert out[:, 0] == pytest.approx(ramp, abs=0.01)
+            assert runs.restored(1000) == covered[999:1000][0, 0]
+
+
+def test_mono_tracks_of_a_video_are_named(cli, tmp_path):
+    with av.open(str(tmp_path / "a.mp4"), "w") as file:
+        streams = [file.add_stream("aac", RATE, layout="mono") for _ in MIX.T]
+        for stream, wave in zip(streams, MIX.T, strict=True):
+            frame = av.AudioFrame.from_ndarray(wave[None].copy(), "flt", "mono")
+            frame.sample_rate, frame.pts = RATE, 0
+            file.mux([*stream.encode(frame), *stream.encode()])
+    assert "2 sound tracks" in cli("separate", tmp_path / "a.mp4", "-o", tmp_path / "out").refusal
 
 
 def test_the_nearest_recorder_does_not_depend_on_its_gain(cli, tmp_path):

@@ -1,5 +1,6 @@
 """One pass over a recording: its range, offset and damage, and a bounded sample of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,7 @@ class Survey:
     floor: np.ndarray  # level at which the channel clips from below, or -inf
     ceiling: np.ndarray  # and from above, or inf
     clipped: np.ndarray  # count of samples at those levels
+    silences: tuple[np.ndarray, ...]  # (start, stop) of its long runs of zeros or NaN
     excerpts: np.ndarray  # (channels, excerpts, samples), evenly spread, finite, less their mean
 
 
@@ -45,10 +47,11 @@ def survey(signal: Signal, rate: float) -> Survey:
     count = min(length // size, _EXCERPTS, max(64, (1 << 22) // (size * channels)))
     starts = np.linspace(0, length // size - 1, count).round().astype(int) * size
     step = size * max(1, (1 << 19) // (size * channels))
-    tallies, excerpts = [], []
+    tallies, excerpts, edges = [], [], []
     for index, block in enumerate(blocks(signal, step)):
         rows = np.ascontiguousarray(as_float(block).T)
         tallies.append([_tally(row) for row in rows])
+        edges.append([index * step + _silent_edges(row) for row in rows])
         whole = rows[:, : rows.shape[1] // size * size].reshape(channels, -1, size)
         excerpts.append(whole[:, starts[starts // step == index] % step // size])
     low, at_low, high, at_high, invalid, sounding, total, energy = np.array(tallies).T
@@ -68,8 +71,24 @@ def survey(signal: Signal, rate: float) -> Survey:
         floor=np.where(below > 0, lowest, -np.inf),
         ceiling=np.where(above > 0, highest, np.inf),
         clipped=(below + above).astype(int),
+        silences=tuple(map(_joined, zip(*edges, strict=True))),
         excerpts=_centred(np.concatenate(excerpts, axis=1), mean, bool(invalid.any())),
     )
+
+
+def _silent_edges(row: np.ndarray) -> np.ndarray:
+    """Return the starts and stops of the silences in one channel of one block, in order."""
+    glimpses = np.abs(row[:: FLAT_RUN // 4]) > 0
+    if np.all(glimpses[1:] | glimpses[:-1]):
+        return np.empty(0, int)
+    runs = np.flatnonzero(np.diff(np.abs(row) > 0, prepend=True, append=True)).reshape(-1, 2)
+    return runs[runs[:, 1] - runs[:, 0] >= FLAT_RUN].ravel()
+
+
+def _joined(edges: Sequence[np.ndarray]) -> np.ndarray:
+    """Return (start, stop) rows from each block's edges, with runs that touch made one."""
+    values, counts = np.unique(np.concatenate(edges), return_counts=True)
+    return values[counts == 1].reshape(-1, 2)
 
 
 def _tally(row: np.ndarray) -> tuple[float, ...]:

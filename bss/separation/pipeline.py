@@ -20,7 +20,7 @@ from bss.separation.placement import MOST_SOURCES, nearest_microphones, own_micr
 from bss.separation.result import Output, Report
 from bss.separation.room import clip
 from bss.separation.room.clip import Plan
-from bss.separation.screening import screen
+from bss.separation.screening import Screened, screen
 from bss.separation.verdict import active_share, for_gaps, for_matrix, judge
 
 METHODS = ("auto", *matrix.METHODS, *clip.METHODS)
@@ -84,7 +84,7 @@ class _Fit:
     fitted: fitting.Fitted
     streaming: float  # the share of the work that is done when streaming starts
     one_matrix: matrix.MatrixFit | None = None
-    spans: np.ndarray | None = None  # of the channels, if some have gaps
+    runs: gaps.Coverage | None = None  # if some channels have gaps
 
 
 def _fit_matrix(signal: Signal, sample: np.ndarray, rate: int, plan: Plan, done: float) -> _Fit:
@@ -145,29 +145,22 @@ def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _F
     )
 
 
-def _fit_around_gaps(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
-    """Fit where every recorder was running, and carry the result over to the rest."""
-    spans = gaps.coverage(signal, rate)
-    length, channels = signal.shape
-    covered = range(spans[:, 0].max(), spans[:, 1].min())
-    if len(covered) == length:
+def _fit_around_gaps(screened: Screened, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
+    """Fit where every channel was working, and carry the result over to the rest."""
+    signal = screened.signal
+    runs = gaps.coverage(screened.silences, signal.shape[0], rate)
+    if runs is None:
         return _fit(signal, rate, plan, progress)
-    inner = fitting.View(signal, covered, list(range(channels)))
     try:
-        fit = _fit(inner, rate, plan, progress)
+        fit = _fit(gaps.Covered(signal, runs), rate, plan, progress)
     except BssError:  # the options may yet suit the whole recording
         return _fit(signal, rate, plan, progress)
-    missing = spans[:, 1] - spans[:, 0] < length
+    found, missing = fit.fitted, np.logical_or.reduce(~runs.present)
     if fit.one_matrix and _may_be_panned(fit.one_matrix.mixing, missing, plan.sources):
         return _fit(signal, rate, plan, None)
-    stretches = gaps.bridged(signal, rate, spans, fit.fitted.stretches, fit.fitted.microphones)
-    edges = np.unique([0, length, *spans.ravel()])
-    running = np.sum((spans[:, :1] <= edges[:-1]) & (edges[1:] <= spans[:, 1:]), axis=0)
-    short = np.diff(edges) @ (running < len(fit.fitted.microphones)) / length
-    verdict = for_gaps(fit.fitted.verdict, short)
-    return replace(
-        fit, fitted=replace(fit.fitted, stretches=stretches, verdict=verdict), spans=spans
-    )
+    stretches = gaps.bridged(signal, rate, runs, found.stretches, found.microphones)
+    verdict = for_gaps(found.verdict, runs.share_with_fewer(len(found.microphones)))
+    return replace(fit, fitted=replace(found, stretches=stretches, verdict=verdict), runs=runs)
 
 
 def _may_be_panned(mixing: np.ndarray, missing: np.ndarray, sources: int | None) -> bool:
@@ -206,7 +199,7 @@ def separate_stream(
     check_plan(plan)
     screened = screen(_Watched(signal, part(progress, 0, _SCREENED)), rate, names)
     progress = part(progress, _SCREENED, 1)
-    fit = _fit_around_gaps(screened.signal, rate, plan, progress)
+    fit = _fit_around_gaps(screened, rate, plan, progress)
     found, length = fit.fitted, signal.shape[0]
     count, size = len(found.microphones), max(1, round(rate / _ENVELOPE_RATE))
     width = max(count, screened.signal.shape[1])
@@ -223,9 +216,9 @@ def separate_stream(
     active = active_share(np.sqrt(np.concatenate(envelopes)), _ENVELOPE_RATE)
     owners = [recorders[channel] if recorders else 0 for channel in screened.kept]
     nearest, notes = nearest_microphones(found.levels, owners), screened.notes
-    if fit.spans is not None and len(set(owners)) == 1:  # `synchronise` tells of whole files
+    if fit.runs:
         called = [names[c] if names else f"channel {c + 1}" for c in screened.kept]
-        notes += tuple(gaps.describe(fit.spans, length, rate, called))
+        notes += tuple(fit.runs.notes(rate, called, ends=len(set(owners)) == 1))
     outputs = tuple(
         Output(
             level_db=float(10 * np.log10(energy[k] / length + 1e-300)),

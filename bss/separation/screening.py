@@ -25,6 +25,7 @@ class Screened:
     signal: Signal  # float32, the kept channels, at the input's level
     kept: tuple[int, ...]  # their places in the input, from 0
     notes: tuple[str, ...]  # sentences on what was repaired or left out
+    silences: tuple[np.ndarray, ...]  # of each kept channel, as in a survey
 
 
 def screen(signal: Signal, rate: float, names: Sequence[str] | None = None) -> Screened:
@@ -66,7 +67,8 @@ def screen(signal: Signal, rate: float, names: Sequence[str] | None = None) -> S
     causes = dead | {channel: f"repeats {names[first]}" for channel, first in repeats.items()}
     notes = [f"Left out {names[channel]}, which {causes[channel]}." for channel in sorted(causes)]
     notes += [note for channel in kept for note in describe(found, length, channel, names[channel])]
-    return Screened(Repaired(signal, rate, found, kept), tuple(kept), tuple(notes))
+    silences = tuple(found.silences[channel] for channel in kept)
+    return Screened(Repaired(signal, rate, found, kept), tuple(kept), tuple(notes), silences)
 
 
 def _recording_name(names: Sequence[str] | None) -> str:

@@ -17,7 +17,7 @@ from bss.dsp.warp import Piece, Warped
 from bss.errors import BssError
 
 _SHORTEST = 0.5  # seconds that are too few to compare
-_WORTH_SAYING = 0.02  # seconds
+_WORTH_SAYING = 0.1  # seconds
 
 
 @dataclass(frozen=True)

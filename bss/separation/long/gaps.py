@@ -1,7 +1,12 @@
-"""The stretches before a recorder started and after it stopped, where its channels are zero."""
+"""Stretches in which some channels are zero: a recorder that was not running, or a muted one.
 
-from collections.abc import Sequence
-from functools import partial
+Such a channel looks like a perfectly cancelled source, and would draw every filter towards it. So
+the fit hears the rest of the recording, joined up, and each gap gets filters of its own.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,62 +17,101 @@ from bss.separation.long.imitation import Filters
 from bss.separation.long.playback import FADE, Render, Stretch, filtered
 
 Array = np.ndarray
-_SHORTEST = 0.02  # seconds of zeros that are a gap
-_WORTH_SAYING = 0.25  # seconds
+_SHORTEST_END = 0.02  # seconds of zeros that are a gap at either end,
+_SHORTEST = 0.25  # and elsewhere
 _LEAST_COVERED = 2.0  # seconds that all channels must share for the rest to count as gaps
 _LEARN_SECONDS, _LEARN_VALUES = 24, 1 << 22
 
 
-def _leading_zeros(signal: Signal, backwards: bool) -> Array:
-    length, channels = signal.shape
-    counts, done, step = np.full(channels, length), 0, 256
-    while done < length and counts.max() == length:
-        end = min(done + step, length)
-        sounds = (
-            signal[length - end : length - done][::-1] if backwards else signal[done:end]
-        ) != 0
-        counts = np.minimum(counts, np.where(sounds.any(0), done + sounds.argmax(0), length))
-        done, step = end, min(4 * step, (1 << 20) // channels)
-    return counts
+@dataclass(frozen=True)
+class Coverage:
+    """A recording in consecutive runs, each with one set of channels that work."""
+
+    edges: Array  # (runs + 1,), in samples
+    present: Array  # (runs, channels)
+
+    @property
+    def whole(self) -> Array:
+        return np.logical_and.reduce(self.present, 1)
+
+    @property
+    def offsets(self) -> Array:
+        """Where each edge lies once the gaps are cut out."""
+        return np.concatenate([[0], np.cumsum(np.diff(self.edges) * self.whole)])
+
+    def restored(self, sample: int) -> int:
+        """Return where a sample lay before the gaps were cut out."""
+        run = int(np.searchsorted(self.offsets, sample)) - 1
+        return int(self.edges[run] + sample - self.offsets[run])
+
+    def share_with_fewer(self, channels: int) -> float:
+        few = ~self.whole & (self.present.sum(1) < channels)
+        return float(np.diff(self.edges) @ few / self.edges[-1])
+
+    def notes(self, rate: int, names: Sequence[str], *, ends: bool) -> list[str]:
+        """Say when each channel is missing. The ends of separate files are told of elsewhere."""
+        notes = []
+        for name, there in zip(names, self.present.T, strict=True):
+            spans = self.edges[np.flatnonzero(np.diff(~there, prepend=False, append=False))] / rate
+            inner = (spans[::2] > 0) & (spans[1::2] < self.edges[-1] / rate)
+            spans = spans.reshape(-1, 2)[(spans[1::2] - spans[::2] > _SHORTEST) & (ends | inner)]
+            when = " and ".join(f"from {since:.1f} to {until:.1f} s" for since, until in spans[:2])
+            more = f" and {len(spans) - 2} more times" if len(spans) > 2 else ""
+            if when:
+                notes.append(
+                    f"There is no sound on {name} {when}{more}; the sound there is kept, but with "
+                    "fewer microphones to separate it."
+                )
+        return notes
 
 
-def coverage(signal: Signal, rate: int) -> Array:
-    """Return the first sample and the end of each channel's recording: (channels, 2).
+def _runs(silences: Sequence[Array], length: int) -> Coverage:
+    edges = np.unique(np.concatenate([[0, length], *map(np.ravel, silences)]))
+    begun = partial(np.searchsorted, v=edges[:-1], side="right")
+    present = [begun(each[:, 0]) == begun(each[:, 1]) for each in silences]
+    return Coverage(edges, np.stack(present, 1))
 
-    Silence in all channels at once is no gap.
+
+def coverage(silences: Sequence[Array], length: int, rate: int) -> Coverage | None:
+    """Return the gaps, given each channel's (start, stop) runs of zeros, or None if there are none.
+
+    Silence in all channels at once is no gap. Nor is that of noise gates, which leave too little.
     """
-    length = signal.shape[0]
-    zeros = np.stack([_leading_zeros(signal, False), _leading_zeros(signal, True)], 1)
-    zeros[zeros - zeros.min(0) < _SHORTEST * rate] = 0
-    if length - zeros.max(0).sum() < _LEAST_COVERED * rate:
-        zeros[:] = 0
-    return np.stack([zeros[:, 0], length - zeros[:, 1]], 1)
+    found, chosen = _runs(silences, length), []
+    alone = np.diff(found.edges) * found.present.any(1)
+    alone = np.concatenate([[0], np.cumsum(alone)])
+    for spans in silences:
+        lasts = np.diff(alone[np.searchsorted(found.edges, spans)])[:, 0] / rate
+        outer = (spans[:, 0] == 0) | (spans[:, 1] == length)
+        chosen.append((spans[outer & (lasts > _SHORTEST_END)], spans[~outer & (lasts > _SHORTEST)]))
+    ends = _runs([outer for outer, _ in chosen], length)
+    every = _runs([np.sort(np.concatenate(both), 0) for both in chosen], length)
+    found = every if 2 * every.offsets[-1] >= ends.offsets[-1] else ends
+    found.present[~found.present.any(1)] = True
+    return found if _LEAST_COVERED * rate <= found.offsets[-1] < length else None
 
 
-def describe(spans: Array, length: int, rate: int, names: Sequence[str]) -> list[str]:
-    """Name the stretches that channels miss, given their `coverage`."""
-    return [
-        f"There is no sound on {name} from {since / rate:.2f} to {until / rate:.2f} s; the sound "
-        "there is kept, but with fewer microphones to separate it."
-        for name, (first, end) in zip(names, spans, strict=True)
-        for since, until in ((0, first), (end, length))
-        if until - since > _WORTH_SAYING * rate
-    ]
+class Covered:
+    """A view of a signal with its gaps cut out."""
+
+    def __init__(self, signal: Signal, runs: Coverage) -> None:
+        self._signal, self._edges, self._offsets = signal, runs.edges, runs.offsets
+        self.shape = int(self._offsets[-1]), signal.shape[1]
+
+    def __getitem__(self, samples: slice, /) -> Array:
+        start, stop, _ = samples.indices(self.shape[0])
+        cuts, parts = self._offsets.clip(start, stop), [self._signal[:0]]
+        for run in np.flatnonzero(np.diff(cuts) > 0):
+            first, end = (cuts[run : run + 2] + self._edges[run] - self._offsets[run]).tolist()
+            parts.append(self._signal[first:end])
+        return np.concatenate(parts)
 
 
 def _stand_in(
-    signal: Signal,
-    rate: int,
-    present: Array,
-    near: range,
-    teacher: Stretch,
-    shift: int,
-    microphones: Sequence[int],
-) -> Render:
-    """Learn, next to a gap, how the outputs follow from the channels that it has."""
-    audio = signal[near.start : near.stop][:, present]
-    sources = teacher.prepare()(near.start - shift, near.stop - shift)
-    heard = present[list(microphones)]
+    audio: Array, sources: Array, rate: int, present: Array, microphones: Sequence[int]
+) -> Callable[[Array], Array]:
+    """Learn from audio and its sources how they follow from some of its channels."""
+    audio, heard = audio[:, present], present[list(microphones)]
     if not heard.any():  # the reference is missing, so the next microphone takes its place
         whole = sources.sum(1, keepdims=True)
         other = audio[:, :1] * (imitation.rms(whole) / imitation.rms(audio[:, :1]))
@@ -77,36 +121,49 @@ def _stand_in(
     size = imitation.sizes(len(audio) / rate / 4, rate)[0]
     taps = imitation.regression(audio, sources, size)
     filters = Filters.of(taps, size, imitation.adds_up(sources, audio))
-    return filtered(signal, rate, lambda block: filters(block[:, present]))
+    return lambda block: filters(block[:, present])
 
 
 def bridged(
-    signal: Signal, rate: int, spans: Array, inner: Sequence[Stretch], microphones: Sequence[int]
+    signal: Signal, rate: int, runs: Coverage, inner: Sequence[Stretch], microphones: Sequence[int]
 ) -> list[Stretch]:
-    """Extend the stretches of the part that every channel covers to the whole signal.
+    """Extend the stretches that separate `Covered(signal, runs)` to the whole signal.
 
-    spans: from `coverage`. microphones: where each column of the outputs is heard.
+    microphones: where each column of the outputs is heard.
     """
     length, channels = signal.shape
-    first, end = int(spans[:, 0].max()), int(spans[:, 1].min())
     learn, fade = min(round(_LEARN_SECONDS * rate), _LEARN_VALUES // channels), round(FADE * rate)
+    covered, stops = Covered(signal, runs), [0, *(each.stop for each in inner)]
 
-    def shifted(stretch: Stretch) -> Render:
-        render = stretch.prepare()
-        return lambda start, stop: render(start - first, stop - first)
+    @lru_cache(1)
+    def prepared(index: int) -> Render:
+        return inner[index].prepare()
 
-    out = [Stretch(first + each.stop, partial(shifted, each)) for each in inner]
-    if end < length:  # the fade must be over while every channel is still there
-        out[-1] = Stretch(end - fade, out[-1].prepare)
-    for start, stop in pairwise(sorted({0, length, *spans.ravel().tolist()})):
-        if first <= start < end:
+    def shifted(index: int, shift: int) -> Render:
+        render = prepared(index)
+        return lambda start, stop: render(start - shift, stop - shift)
+
+    @lru_cache(channels)
+    def stand_in(index: int, first: int, present: tuple[bool, ...]) -> Render:
+        end = min(first + learn, stops[index + 1])
+        lesson = covered[first:end], prepared(index)(first, end)
+        return filtered(signal, rate, _stand_in(*lesson, rate, np.array(present), microphones))
+
+    out = []
+    for (start, stop), offset, present in zip(
+        pairwise(runs.edges.tolist()), runs.offsets.tolist(), runs.present, strict=False
+    ):
+        index = min(int(np.searchsorted(stops, offset, "right")), len(inner)) - 1
+        if not present.all():  # gaps near each other share what is learnt
+            near = min(offset // learn * learn, stops[index + 1] - learn)
+            out.append(
+                Stretch(stop, partial(stand_in, index, max(near, stops[index]), (*present,)))
+            )
             continue
-        if start < first:
-            teacher, near = inner[0], range(first, first + min(learn, inner[0].stop))
-        else:
-            since = first + (inner[-2].stop if len(inner) > 1 else 0)
-            teacher, near = inner[-1], range(max(since, end - learn), end)
-        present = (spans[:, 0] <= start) & (stop <= spans[:, 1])
-        prepare = partial(_stand_in, signal, rate, present, near, teacher, first, microphones)
-        out.append(Stretch(stop, prepare))
-    return sorted(out, key=lambda stretch: stretch.stop)
+        shift = start - offset
+        stop -= fade * (stop < length)  # the fade must be over while every channel is still there
+        while start < stop:
+            start = min(stop, stops[index + 1] + shift)
+            out.append(Stretch(start, partial(shifted, index, shift)))
+            index += 1
+    return out

@@ -146,6 +146,14 @@ def test_sound_tracks_of_a_video(tmp_path):
         assert "2 sound tracks" in file.notes[0]
 
 
+def test_ogg_streams_end_to_end_are_all_read(tmp_path):
+    one = save(tmp_path / "a.ogg", tones(), subtype="VORBIS").read_bytes()
+    (tmp_path / "b.ogg").write_bytes(
+        one + save(tmp_path / "a.ogg", tones(), subtype="VORBIS").read_bytes()
+    )
+    assert len(read_audio(tmp_path / "b.ogg")[0]) == pytest.approx(2 * len(tones()), rel=0.05)
+
+
 def test_chunks_around_the_audio_are_not_sound(tmp_path):
     path = save(tmp_path / "a.wav", tones())
     data, chunk = path.read_bytes(), b"iXML" + (5000).to_bytes(4, "little") + b"x" * 5000

@@ -112,6 +112,11 @@ def separated(
     stage.supersede(numbered_files(folder))
     with ExitStack() as stack:
         files = [stack.enter_context(open_audio(path, folder)) for path in inputs]
+        if len(files) == files[0].shape[1] == 1 < files[0].tracks:
+            raise BssError(
+                f"{inputs[0]} has {files[0].tracks} sound tracks and the first is mono; save each "
+                "as a file (`ffmpeg -i IN -map 0:a:K K.wav`, K from 0) and give them all."
+            )
         names = [name for file in files for name in _channel_names(file)]
         owners = [index for index, file in enumerate(files) for _ in range(file.shape[1])]
         used = _used_channels(options.channels, len(names), inputs)

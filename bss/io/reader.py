@@ -1,6 +1,7 @@
 """Reading audio files of any format and length."""
 
 import logging
+import mmap
 import os
 import re
 import stat
@@ -40,6 +41,7 @@ class AudioFile:
     shape: tuple[int, int]
     notes: tuple[str, ...]  # sentences on anything amiss with the file
     _read: Callable[[int, int], np.ndarray]
+    tracks: int = 1  # sound tracks, of which this is the first
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __getitem__(self, samples: slice, /) -> np.ndarray:
@@ -68,7 +70,7 @@ def open_audio(path: Path, scratch: Path | None = None) -> Iterator[AudioFile]:
     size = check_readable(path)
     with ExitStack() as stack:
         file = None if path.suffix.lower() in PYAV_SUFFIXES else stack.enter_context(_open(path))
-        if file is None or _needs_pyav(file):
+        if file is None or _needs_pyav(file) or _is_chained(path, file):
             audio = _through_pyav(path, scratch, stack)
         else:
             audio = _through_soundfile(path, file, size, scratch, stack)
@@ -104,6 +106,14 @@ def _needs_pyav(file: sf.SoundFile) -> bool:
     """libsndfile stops early where it must guess the length; FFmpeg misreads big-endian WAV."""
     guessed = file.frames in UNKNOWN_LENGTHS or file.subtype.startswith("MPEG")
     return guessed and file.endian != "BIG"
+
+
+def _is_chained(path: Path, file: sf.SoundFile) -> bool:
+    """Of Ogg streams end to end, as joined files and radio recordings are, libsndfile reads one."""
+    if file.format != "OGG":
+        return False
+    with path.open("rb") as raw, mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(b"OggS\x00\x02", 1) > 0  # the first page of a stream
 
 
 def _not_audio(path: Path) -> BssError:
@@ -221,7 +231,7 @@ def _through_pyav(path: Path, scratch: Path | None, stack: ExitStack) -> AudioFi
             notes.append(_cut_short(path, shape[0] / rate))
         if len(tracks) > 1:
             notes.append(f"{path} has {len(tracks)} sound tracks; the first was used.")
-        return AudioFile(path, rate, shape, tuple(notes), spooled)
+        return AudioFile(path, rate, shape, tuple(notes), spooled, len(tracks))
 
 
 def _frames(packets: Iterator[Any]) -> Iterator[Any]:

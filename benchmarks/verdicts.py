@@ -1,11 +1,12 @@
-"""The verdict against true SDR improvement, on the standard, unseen and new hard scenes."""
+"""The verdict against true SDR improvement, on the standard scenes and on others never tuned to."""
 
 from collections import Counter
 
 import numpy as np
 from common import header, row
+from drawn import draw
 from hard import hard
-from rooms import RATE, STANDARD, UNSEEN, gain, rendered
+from rooms import RATE, STANDARD, gain, rendered
 
 import bss
 
@@ -14,7 +15,7 @@ RATINGS = ("good", "partial", "failed")
 
 if __name__ == "__main__":
     counts = Counter()
-    for scene, mix, images in rendered([*STANDARD, *UNSEEN(), *hard(45, seed=2028)]):
+    for scene, mix, images in rendered([*STANDARD, *draw(30, seed=2029), *hard(45, seed=2030)]):
         count = images.shape[1]
         hidden = "," in scene["name"] or scene["group"] == "crowd"
         for sources in (count, None) if hidden else (count,):

@@ -18,7 +18,7 @@ from bss.separation.result import Verdict
 from bss.separation.room import counting
 
 Array = np.ndarray
-_GOOD_DB = 50.0  # of `_Signs.clarity`
+_GOOD_DB = 52.0  # of `_Signs.clarity`
 _DISTINCT_DB, _CLEAR_DB = 3.6, 4.5  # the least novelty of any output, to pass and to be good
 
 _CAUSES = {
@@ -120,14 +120,20 @@ def _floor(bands: Array) -> Array:
     return 10 * np.log10(np.quantile(bands, 0.1, -1).sum(0) / bands.mean(-1).sum(0))
 
 
+def _without_bangs(y: Array, reach: int) -> Array:
+    """Leave out the frames near a clap or a knock, which say nothing of the rest."""
+    power = np.sum(y.real**2 + y.imag**2, (0, 1))
+    bangs = np.flatnonzero(power > 6 * np.quantile(power, 0.95))
+    calm = np.all(np.abs(np.arange(len(power))[:, None] - bangs) > reach, axis=1)
+    return np.ascontiguousarray(y[..., calm]) if 0.6 < calm.mean() < 1 else y
+
+
 def _read(sources: Array, rate: int) -> _Signs:
     size = window_size(min(0.096, len(sources) / rate / 12), rate)
     window = size / rate
     y = stft(sources / np.abs(sources).max(), size, size // 2)[: round(6000 * window) + 1, :, 1:-1]
     y = np.ascontiguousarray(y[..., np.abs(y[len(y) // 8]).any(0)])  # without digital silence
-    # A clap or a knock says nothing of the separation, however loud it is.
-    loudness = np.vecdot(y, y, axis=0).real.sum(0) + 1e-30
-    y *= np.sqrt(np.minimum(1, 2 * np.quantile(loudness, 0.95) / loudness))
+    y = _without_bangs(y, round(1.2 / window))
     bands = counting.envelopes(y.real**2 + y.imag**2, window)
     each = [counting.novelty(bands[:, [k]], np.delete(bands, k, 1)) for k in range(y.shape[1])]
     own, steady = np.array(each)[..., 0].T

@@ -30,10 +30,8 @@ _SPECTRUM_HOPS = 384  # the longest window for the spectra that filters are fitt
 _OLD = 24  # pieces that show what is usual, so that a move stands out
 _EARLY_SWEEPS = 96  # with fewer pieces than that, the search needs more sweeps and can afford them
 _LEAKY = 0.12  # crosstalk that separated sources seldom reach
-_UNSURE, _LATELY = (
-    2,
-    8,
-)  # pieces: how well a move is timed, and how far back talk counts as going on
+_UNSURE = 2  # pieces by which the time of a move may be off
+_LATELY = 8  # pieces before a move, in which whoever was heard may be the one who moved
 _YOUNG = 16  # pieces, in fewer of which fits may agree and still be poor
 _PATIENCE = 2  # fits in a row that may miss a source, or find a weak one, and not be believed
 _WEAK = 0.06  # of the loudest piece's power, which an echo taken for a source stays under

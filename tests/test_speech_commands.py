@@ -124,6 +124,8 @@ def test_words_are_learnt_amid_noise_at_any_level(cli, folder, classifier):
     answers = cli("words", "classify", "w.npz", *files, "--json").json
     assert [answer["label"] for answer in answers] == labels
     assert all(0.5 < each["confidence"] <= 1 and len(each["scores"]) == 20 for each in answers)
+    answers = cli("words", "classify", "w.npz", "words", "--json").json
+    assert [answer["label"] for answer in answers] == sorted(list(WORDS) * 3)
 
 
 def test_cross_validation_holds_out_every_variant_of_an_example():
@@ -141,6 +143,19 @@ def test_frozen_word_models_still_know_their_words(cli, name):
     assert [line.split()[1] for line in shown] == labels
     scores = cli("words", "classify", FROZEN / name, files[0], "--json").json[0]["scores"]
     assert scores[:3] == pytest.approx([23.36, -4.36, -0.46], abs=0.3)
+
+
+@pytest.mark.parametrize("hush", [0, 1e-3, 0.1])
+def test_silence_around_the_noise_around_a_word_changes_nothing(hush):
+    rng = np.random.default_rng(0)
+    model = words.WordModel.of(read_arrays(FROZEN / "words-network.npz", "word"))
+    for label in WORDS:
+        noisy = np.pad(speech(0.45, *WORDS[label]), 4000)
+        noisy += rng.normal(0, deviation := noisy.std() / 3, len(noisy))
+        padded = np.pad(noisy, 6000) + rng.normal(0, hush * deviation, len(noisy) + 12000)
+        near, far = (model.classify(words.spoken_word(x[:, None], RATE)) for x in (noisy, padded))
+        assert far.label == label
+        assert decibels(far.scores - near.scores, near.scores) < -15
 
 
 def test_what_is_no_word_or_no_word_model_is_refused(cli):

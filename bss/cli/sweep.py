@@ -76,12 +76,12 @@ def sweep(
 
     from bss.io import sweep as sweeping
     from bss.io.models import load_model, shipped_model
-    from bss.io.sources import expand_folders
+    from bss.io.speech import recordings_among
     from bss.io.writer import write_audio
     from bss.speech.frames import RATE
     from bss.views.sweep import draw_sweep, show_sweep, sweep_csv
 
-    settings, paths = sweeping.settings(*grid, codec2), expand_folders(inputs)
+    settings, paths = sweeping.settings(*grid, codec2), recordings_among(inputs, output)
     table, plot, original = (output / name for name in ("sweep.csv", "sweep.png", "original.wav"))
     outputs = [table, plot, original, *(output / f"{each.name}.wav" for each in settings)]
     with staged(outputs, force=force, inputs=filter(None, [*paths, model])) as stage:

@@ -44,7 +44,7 @@ def train(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Learn words from recordings of one word each, and cross-validate."""
+    """Learn words from recordings of one word each."""
     from bss.io.models import model_bytes
     from bss.io.speech import labelled_recordings, read_each
     from bss.speech.words import check_labels, spoken_word, train_words
@@ -86,13 +86,12 @@ def classify(
 ) -> None:
     """Give the label of the word in each recording, and a confidence."""
     from bss.io.models import read_arrays
-    from bss.io.sources import expand_folders
-    from bss.io.speech import about, read_each
+    from bss.io.speech import about, read_each, recordings_among
     from bss.speech.words import WordModel, spoken_word
 
     with about(model):
         loaded = WordModel.of(read_arrays(model, "word"))
-    paths = expand_folders(files)
+    paths = recordings_among(files, model)
     with progress_bar("Listening") as progress:
         answers = read_each(paths, lambda a: loaded.classify(spoken_word(a, a.rate)), progress)
     rows = list(zip(paths, answers, strict=True))

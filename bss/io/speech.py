@@ -42,11 +42,20 @@ def read_coded(path: Path) -> bytes:
 
 
 def recordings_under(folder: Path, output: Path) -> list[Path]:
-    """Return the recordings in a folder, at any depth."""
+    """Return the recordings in a folder, at any depth, leaving out the folder `output`."""
     tree = find_recordings(folder, output)
     for problem in tree.unreadable.values():
         raise BssError(problem)
     return [folder / path for path in tree.recordings]
+
+
+def recordings_among(paths: Sequence[Path], output: Path) -> list[Path]:
+    """Return the paths with each folder replaced by the recordings under it."""
+    return [
+        file
+        for path in paths
+        for file in (recordings_under(path, output) if path.is_dir() else [path])
+    ]
 
 
 def labelled_recordings(folder: Path, output: Path) -> dict[str, list[Path]]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bss.speech.frames import BANDS, CENTRES, PER_OCTAVE, PITCH_LEVELS, Frames, triangles
+from bss.speech.frames import BANDS, CENTRES, PER_OCTAVE, PITCH_LEVELS, Frames, join, triangles
 
 _COSINES = np.cos(np.outer(np.arange(4), np.linspace(0, np.pi, BANDS)))
 
@@ -15,6 +15,16 @@ def recolour(frames: Frames, rng: np.random.Generator, warp: float, colour: floa
     return Frames(
         frames.power @ change.astype(np.float32), frames.voicing, pitch.astype(np.float32)
     )
+
+
+def reverberate(frames: Frames, rng: np.random.Generator) -> Frames:
+    """Add a room's tail, which falls by 60 dB in 0.15 to 0.7 s, and 0.2 s for it to fall in."""
+    from scipy.signal import lfilter  # slow to import, and only training needs it
+
+    frames = join(frames, frames[np.full(20, -1)].scaled(0))
+    decay, share = 10 ** (-0.06 / rng.uniform(0.15, 0.7)), 10 ** rng.uniform(-1.8, -0.3)
+    tail = lfilter([0, share * (1 - decay)], [1, -decay], frames.power, axis=0)
+    return Frames(frames.power + tail.astype(np.float32), frames.voicing, frames.pitch)
 
 
 def add_noise(frames: Frames, rng: np.random.Generator, power: float) -> Frames:

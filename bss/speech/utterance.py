@@ -1,14 +1,16 @@
 """Finding a word amid silence or noise, and bringing it to a fixed length and level."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from bss.speech.augment import add_noise, recolour
+from bss.speech.augment import add_noise, recolour, reverberate
 from bss.speech.frames import CENTRES, NOMINAL, WIDTH, Frames, cosines, join, to_values
 
 MOMENTS = 16  # the instants at which a word is sampled
 VARIABLES = MOMENTS * WIDTH
 _RANGE = 35  # dB below its peak that still belong to a word
 _GAP = 25  # frames of quiet that end a word
+_STEADY = 15  # frames at one level that may be noise
 _EMPHASIS = (np.gradient(CENTRES) * (CENTRES > 130)).astype(np.float32)
 _FLOOR = 3e-6
 
@@ -18,13 +20,28 @@ _BROAD = np.pad(cosines(4), ((0, 0), (0, 1)))
 _PERSONAL = 0.4 * np.eye(WIDTH) + 0.6 * _BROAD.T @ _BROAD
 
 
+def _noise_level(level: np.ndarray) -> float:
+    """Return the noise's level beside the word, given each frame's in dB below the loudest.
+
+    Silence or fainter noise may lie further out, so the quietest frames alone do not tell it.
+    """
+    heard = np.sort(level[level > -_RANGE - 10])
+    quiet = heard[len(heard) // 8] if len(heard) else -_RANGE
+    if len(level) < _STEADY:
+        return quiet
+    stretches = sliding_window_view(level, _STEADY)
+    means = stretches.mean(axis=1)
+    means[(stretches.std(axis=1) > 1.5) | (means > -8)] = -np.inf
+    # A held sound of the word is steady too, but only noise is so on both sides of the peak.
+    both = min(side.max(initial=-np.inf) for side in np.split(means, [level.argmax()]))
+    return max(quiet, both - 1.5)
+
+
 def presence(frames: Frames) -> np.ndarray:
     """Return how surely each frame belongs to the most prominent word, from 0 to 1."""
     energy = np.convolve(frames.power @ _EMPHASIS, [0.25, 0.5, 0.25])[1:-1]
     level = 10 * np.log10(energy / (energy.max() + 1e-38) + 1e-12)
-    heard = np.sort(level[level > -100])
-    noise = heard[len(heard) // 8] if len(heard) else -_RANGE
-    threshold = min(max(noise + 2, -_RANGE), -6)
+    threshold = min(max(_noise_level(level) + 2, -_RANGE), -6)
     weight = ((level - threshold) / min(12, -threshold / 2)).clip(0, 1)
     sure = np.flatnonzero(weight > 0.3)
     if not len(sure):
@@ -56,7 +73,9 @@ def word_values(frames: Frames) -> np.ndarray:
 
 
 def vary(frames: Frames, rng: np.random.Generator) -> Frames:
-    """Return a word as another talker might say it, at an uneven pace and mostly in noise."""
+    """Return a word as another talker might say it, at an uneven pace, in a room or in noise."""
+    if rng.random() < 0.5:
+        frames = reverberate(frames, rng)
     pace = np.exp(np.interp(np.linspace(0, 2, len(frames)), [0, 1, 2], rng.normal(0, 0.25, 3)))
     times = np.cumsum(pace) - pace[0]
     which = np.rint(np.interp(np.arange(int(times[-1]) + 1), times, np.arange(len(frames))))

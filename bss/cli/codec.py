@@ -1,12 +1,14 @@
 """`bss encode`, `bss decode` and `bss train`."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
-from bss.io.formats import output_format, picture_format
+from bss.errors import BssError
+from bss.io.formats import is_audio, output_format, picture_format
 from bss.io.outputs import staged
 from bss.views.terminal import message, progress_bar, say
 
@@ -23,6 +25,13 @@ ModelFile = Annotated[
 
 def output_file(metavar: str) -> Any:
     return typer.Option("--output", "-o", metavar=metavar, readable=False, help="File to write.")
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """The matrices are so small that more threads would only spin. Import numpy first."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)
 
 
 @app.command(
@@ -57,8 +66,6 @@ def encode(
 ) -> None:
     """Compress speech to a few hundred bits a second."""
     from bss import codec
-    from bss.errors import BssError
-    from bss.io.formats import is_audio
     from bss.io.speech import open_speech
     from bss.speech.stream import unpack
 
@@ -69,6 +76,7 @@ def encode(
         staged(filter(None, [output, plot]), force=force, inputs=inputs) as stage,
         open_speech(input, output.parent) as audio,
         progress_bar("Encoding") as progress,
+        one_thread(),
     ):
         data = codec.encode(
             audio, audio.rate, bitrate, factors=factors, block=block, model=model, progress=progress
@@ -116,6 +124,7 @@ def decode(
         with (
             ColumnWriter(stage, output, container.samples, RATE) as writer,
             progress_bar("Decoding") as progress,
+            one_thread(),
         ):
             for block in sound:
                 writer.write(block)

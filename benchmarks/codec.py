@@ -101,36 +101,40 @@ def word_errors(said, heard):
 
 
 def transcriber():
-    """Return a function from the 24 clips to Whisper's word error rate, in per cent."""
+    """Return a function from clips to what Whisper hears in each, and one from text to words."""
     import soxr
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
     processor = WhisperProcessor.from_pretrained("openai/whisper-base")
     whisper = WhisperForConditionalGeneration.from_pretrained("openai/whisper-base")
-    lines = (DATA / "speech/test/transcripts.tsv").read_text().splitlines()
-    texts = dict(line.split("\t") for line in lines)
 
-    def words(text):
-        return processor.tokenizer.normalize(text).split()  # so that Mr. is MISTER
-
-    def error_rate(clips):
+    def transcribe(clips):
         wide = [soxr.resample(clip, RATE, 16000) for clip in clips]
         features = processor(wide, sampling_rate=16000, return_tensors="pt").input_features
         tokens = whisper.generate(features, language="en", task="transcribe", max_new_tokens=90)
-        heard = map(words, processor.batch_decode(tokens, skip_special_tokens=True))
-        said = [words(texts[path.stem]) for path in PATHS]
-        return f"{100 * sum(map(word_errors, said, heard)) / sum(map(len, said)):.1f}"
+        return processor.batch_decode(tokens, skip_special_tokens=True)
 
-    return error_rate
+    return transcribe, lambda text: processor.tokenizer.normalize(text).split()  # Mr. is MISTER
 
 
 def whisper(clips):
-    error_rate = transcriber()
-    header("Whisper base", "Word errors, %", "Codec 2", "Word errors, %")
-    row("Not coded", error_rate(clips), "", "")
+    """The difference's standard error comes from its spread over the clips."""
+    transcribe, words = transcriber()
+    lines = (DATA / "speech/test/transcripts.tsv").read_text().splitlines()
+    texts = dict(line.split("\t") for line in lines)
+    said = [words(texts[path.stem]) for path in PATHS]
+    total = sum(map(len, said))
+
+    def errors(sounds):
+        return 100 / total * np.array(list(map(word_errors, said, map(words, transcribe(sounds)))))
+
+    header(f"Whisper base, {total} words", "Errors, %", "Codec 2", "Errors, %", "Ours - Codec 2")
+    row("Not coded", f"{errors(clips).sum():.1f}", "", "", "")
     for bitrate, mode in RIVALS.items():
-        own = error_rate([ours(clip, bitrate=bitrate)[1] for clip in clips])
-        row(bitrate, own, mode, error_rate([scores.codec2(clip, mode) for clip in clips]))
+        own = errors([ours(clip, bitrate=bitrate)[1] for clip in clips])
+        rival = errors([scores.codec2(clip, mode) for clip in clips])
+        gap = f"{(own - rival).sum():+.1f} ± {(own - rival).std(ddof=1) * len(clips) ** 0.5:.1f}"
+        row(bitrate, f"{own.sum():.1f}", mode, f"{rival.sum():.1f}", gap)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,3 @@
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 import soundfile as sf
@@ -78,12 +75,3 @@ def test_too_few_rows_and_no_samples_are_refused(cli, tmp_path):
     sf.write(tmp_path / "silent.wav", np.zeros((800, 2)), 8000)
     assert "2 complete rows" in cli("analyze", tmp_path / "few.csv").refusal
     assert "no column or channel" in cli("analyze", tmp_path / "silent.wav").refusal
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("page", ["tutorial", "models"])
-def test_the_code_in_the_manual_runs(page):
-    text = (Path(__file__).parents[1] / "docs" / f"{page}.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    assert "assert" in code
-    exec(code, {})

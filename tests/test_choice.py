@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from microphones import hiss, room
 from scipy.signal import fftconvolve
 
 from bss.recordings import voices
@@ -19,6 +20,12 @@ def explains(audio, hiss):
 def test_gains_alone_are_a_matrix(seconds, sources, microphones, hiss):
     gains = np.random.default_rng(1).normal(size=(sources, microphones))
     assert explains(VOICES[RATE:][: int(seconds * RATE), :sources] @ gains, hiss)
+
+
+def test_a_first_channel_that_is_no_microphone_hides_no_room():
+    mix = room()
+    code = 0.2 * np.sign(hiss(len(mix) // 8, 1)).repeat(8)
+    assert not one_matrix_explains(np.column_stack([code, mix]), 16000)
 
 
 def test_steady_tones_are_a_matrix():

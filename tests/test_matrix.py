@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter1d
-from scipy.signal import lfilter
+from scipy.signal import lfilter, sawtooth, square
 
 import bss
 from bss.errors import BssError
@@ -129,6 +129,16 @@ def test_a_panned_band_is_blamed_on_too_many_sources():
     pans = np.array([[1, 0.1], [0.8, 0.5], [0.5, 0.8], [0.1, 1], [1, 0.3], [0.3, 1]])
     verdict = bss.separate(np.c_[VOICES, VOICES[::-1]] @ pans, RATE).verdict
     assert "more sources than channels" in verdict.cause
+
+
+@pytest.mark.parametrize("pitches", [(318, 493, 61), (2, 5, 3.3), (16, 110, 1355)])
+@pytest.mark.parametrize("count", [2, 3])
+def test_the_textbook_waves_come_apart(pitches, count):
+    phase = 2 * np.pi * np.arange(len(VOICES))[:, None] / RATE * pitches
+    waves = np.c_[np.sin(phase[:, 0]), square(phase[:, 1]), sawtooth(phase[:, 2])][:, :count]
+    result = bss.separate(mix(waves), RATE)
+    assert (result.method, result.verdict.rating) == ("fastica", "good")
+    assert snr(waves, result.sources).min() > 30
 
 
 def test_running_out_of_iterations_is_reported():

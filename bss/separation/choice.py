@@ -6,6 +6,8 @@ time-frequency cell, however many sources there are and whatever noise or coding
 A delay or an echo makes one sign persist, over time in a bin or over nearby bins in a frame.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import scipy.fft
 
@@ -23,14 +25,17 @@ def one_matrix_explains(audio: np.ndarray, rate: float) -> bool:
     starts = _loud_frames(audio, size)
     low, high = (round(edge * size / rate) for edge in _BAND)
 
+    @lru_cache(4)
     def spectrum(channel: int) -> np.ndarray:
         frames = np.lib.stride_tricks.sliding_window_view(audio[:, channel], size)[starts]
         cells = scipy.fft.rfft(frames * hann(size))[:, max(low, 2) : high]
         peak = np.abs(cells).max()
         return cells / peak if peak > 0 else cells
 
-    first = spectrum(0)
-    return not any(_persists(_leads(first, spectrum(c))) for c in range(audio.shape[1] - 1, 0, -1))
+    # The first channel may be no microphone at all, but time code or a line feed.
+    last = audio.shape[1] - 1
+    pairs = [*((0, c) for c in range(last, 0, -1)), *((1, c) for c in range(last, 1, -1)[:3])]
+    return not any(_persists(_leads(spectrum(a), spectrum(b))) for a, b in pairs)
 
 
 def _loud_frames(audio: np.ndarray, size: int) -> np.ndarray:

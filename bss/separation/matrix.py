@@ -10,7 +10,7 @@ from bss.dsp.stft import stft, window_size
 from bss.errors import BssError
 from bss.models import ica
 from bss.models.cca import delayed_cca, smallest_gap
-from bss.models.gaussianity import looks_gaussian
+from bss.models.gaussianity import kurtosis, looks_gaussian
 from bss.models.infomax import infomax
 from bss.models.moments import moments
 from bss.separation.floor import source_whitening
@@ -19,6 +19,7 @@ from bss.separation.refine import refine
 _WINDOW = 0.032  # seconds
 _MOST_VALUES = 1 << 23  # samples times channels that a fit looks at
 _GLIMPSE = 1 << 14  # samples, in which speech and music already show that they are not Gaussian
+_FLAT, _PURE = -0.5, -1.1  # kurtosis: of sums of a few steady waves, and of one alone
 _ABSENT = 0.1  # a source's gain at the first microphone, over its gain at the loudest
 
 
@@ -46,6 +47,7 @@ class MatrixFit:
     microphones: tuple[int, ...]  # where each source is heard, counted from 0
     gaussian: int  # how many sources cannot be told from Gaussian
     arbitrary: int  # how many of those the method cannot tell apart either: 0, or 2 and more
+    waves: bool  # whether each source is one steady wave, such as a sine or a sawtooth
 
     def apply(self, block: np.ndarray) -> np.ndarray:
         """Return float32 (samples, sources): each source as its microphone heard it."""
@@ -84,15 +86,28 @@ def fit_matrix(
     fit = _SOLVERS[method](white, start, iterations=iterations or 200)
     rotation, gaussian, arbitrary = _settle_gaussians(fit.matrix, white, method)
     demixing = rotation @ whitening
-    if method == "fastica" and len(demixing) > 1:
+    peaked = kurtosis((rotation.astype(np.float32) @ _thinned(white)).T)
+    # Steady waves have no gaps for the refinement to learn from, and FastICA alone is exact.
+    if method == "fastica" and len(demixing) > 1 and np.count_nonzero(peaked < _FLAT) < 2:
         demixing = refine(np.tensordot(demixing.astype(np.float32), spectra, 1)) @ demixing
     demixing, mixing, microphones = _project_back(demixing, stats.covariance)
     # FastICA turns for ever between Gaussian sources, which their spectra may then have settled.
     converged = fit.converged or (gaussian == len(white) and not arbitrary)
     kept = slice(sources)
+    pure = len(peaked) > 1 and bool(peaked.max() < _PURE)
     return MatrixFit(
-        demixing[kept], mixing[:, kept], converged, microphones[kept], gaussian, arbitrary
+        demixing[kept], mixing[:, kept], converged, microphones[kept], gaussian, arbitrary, pure
     )
+
+
+def holds_waves(audio: np.ndarray, rate: float) -> bool:
+    """Say whether one matrix parts audio into steady waves, whose phases can pass for delays."""
+    return bool(kurtosis(_thinned(audio.T).T).max() < _FLAT / 2) and fit_matrix(audio, rate).waves
+
+
+def _thinned(waves: np.ndarray) -> np.ndarray:
+    """Return some samples of (channels, samples), at steps that no period keeps time with."""
+    return waves[:, (np.arange(_GLIMPSE // 2) * 0.6180339887 % 1 * waves.shape[1]).astype(int)]
 
 
 def _excerpt(audio: np.ndarray, size: int) -> np.ndarray:

@@ -118,7 +118,8 @@ def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _F
     if plan.method in ("auto", *matrix.METHODS):
         sample = fitting.overview(signal, rate, found) if found else signal[0:length]
         if plan.method == "auto":
-            plan = replace(plan, method="fastica" if one_matrix_explains(sample, rate) else "room")
+            flat = one_matrix_explains(sample, rate) or matrix.holds_waves(sample, rate)
+            plan = replace(plan, method="fastica" if flat else "room")
         if plan.method != "room":
             return _fit_matrix(signal, sample, rate, plan, scanned)
         del sample

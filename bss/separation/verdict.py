@@ -184,8 +184,8 @@ def for_matrix(verdict: Verdict, fit: MatrixFit, counted: bool) -> Verdict:
     counted: whether the number of outputs was found rather than asked for.
     """
     outputs, channels = fit.demixing.shape
-    if verdict.rating == "good":
-        return verdict
+    if verdict.rating == "good" or fit.waves:
+        return Verdict("good", None, None)
     if fit.gaussian > 1:  # envelopes say nothing of those
         cause = "gaussian" if fit.arbitrary else "spectra"
         return Verdict("failed" if fit.arbitrary >= outputs else "partial", *_CAUSES[cause])

@@ -41,6 +41,7 @@ def test_clean_audio_passes_bit_for_bit():
         (CLEAN[:7999], RATE, "only 0.499 s .* 0.5 s is needed"),
         (CLEAN * 0, RATE, "no sound"),
         (CLEAN * 0 + [0.3, -0.1], RATE, "no sound"),
+        (CLEAN * 1e-40, RATE, "no sound"),
         (CLEAN * np.nan, RATE, "no sound"),
         (CLEAN * [1, 0], RATE, r"Only channel 1 has sound \(channel 2 is silent\)"),
         (CLEAN * 1j, RATE, "real numbers"),
@@ -64,6 +65,7 @@ def test_refusals_name_their_cause(audio, rate, words):
         quantised(VOICE * [1, 0.7], 8),
         VOICE * [1, 0.7] + hiss(CLEAN.shape, 1e-4),
         VOICE * [1, 0.5, -2, 0.7],
+        (VOICE * [10, 2]).clip(-0.8, 1),
     ],
 )
 def test_dual_mono_is_refused(audio):
@@ -92,6 +94,11 @@ def test_a_quiet_source_in_a_lossy_mix_is_not_coding_noise(tmp_path, name, codec
 def test_a_brief_quiet_source_beside_a_centred_one_is_not_coding_noise():
     brief = 0.03 * talkers()[:, 1:2] * (abs(TIME - 2) < 0.5)[:, None]
     assert screen(VOICE * [1, 1] + brief * [1, 0.3], RATE).kept == (0, 1)
+
+
+def test_safety_tracks_take_the_place_of_clipped_ones():
+    screened = screen(np.hstack([(8 * CLEAN).clip(-1, 1), CLEAN]), RATE)
+    assert screened.kept == (2, 3) and np.array_equal(screened.signal[:], CLEAN)
 
 
 def test_a_narrowly_panned_band_is_not_dual_mono():

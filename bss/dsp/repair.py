@@ -26,7 +26,8 @@ class Repaired:
     def __init__(self, signal: Signal, rate: float, found: Survey, channels: Sequence[int]) -> None:
         self.shape = (signal.shape[0], len(channels))
         self._signal = signal
-        self._channels = list(channels) if len(channels) < signal.shape[1] else slice(None)
+        every = list(channels) == list(range(signal.shape[1]))
+        self._channels = slice(None) if every else list(channels)
         self._offset, self._floor, self._ceiling = (
             values[self._channels].astype(np.float32)
             for values in (found.offset, found.floor, found.ceiling)

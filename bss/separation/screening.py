@@ -15,6 +15,7 @@ from bss.limits import MAX_CHANNELS, MAX_RATE
 
 MIN_SECONDS = 0.5
 
+_LEAST_SPAN = 1e-30  # below this, float32 has no digits left to compute with
 _HISS_DB = -10.0  # steady noise that is louder than this, beside the loudest channel, is a source
 
 
@@ -53,6 +54,10 @@ def screen(signal: Signal, rate: float, names: Sequence[str] | None = None) -> S
         )
     repeats = _repeats(signal, found, live)
     kept = [channel for channel in live if channel not in repeats]
+    for copy, first in list(repeats.items()):  # a safety track takes the place of a clipped one
+        if first in kept and found.clipped[first] and not found.clipped[copy]:
+            kept[kept.index(first)], repeats[first] = copy, copy
+            del repeats[copy]
     if len(kept) < 2:
         raise BssError(
             f"The channels of {whole} carry one and the same signal (dual mono); "
@@ -113,12 +118,12 @@ def _dead(found: Survey, steady: np.ndarray, length: int) -> dict[int, str]:
     """Return the channels with no microphone signal, each with the reason."""
     span = found.high - found.low
     invalid = found.invalid > length / 2
-    lively = (span > 0) & ~invalid & ~steady
+    lively = (span >= _LEAST_SPAN) & ~invalid & ~steady
     dead = {}
     for channel in np.flatnonzero(~lively).tolist():
         if invalid[channel]:
             dead[channel] = "is made of NaN or infinite samples"
-        elif span[channel] == 0:
+        elif span[channel] < _LEAST_SPAN:
             dead[channel] = "is silent"
         elif lively.any():
             level = found.excerpts.std(axis=(1, 2), dtype=float)
@@ -131,6 +136,12 @@ def _dead(found: Survey, steady: np.ndarray, length: int) -> dict[int, str]:
 def _repeats(signal: Signal, found: Survey, live: list[int]) -> dict[int, int]:
     """Return the channels that repeat an earlier one, each with the one that it repeats."""
     excerpts = found.excerpts[live]
+    if found.clipped[live].any():  # a copy at a lower gain differs where the other clips
+        clipped = excerpts[found.clipped[live] > 0]
+        peaks = np.concatenate([clipped.max(axis=2), -clipped.min(axis=2)])
+        high = np.any(peaks > 0.9 * peaks.max(axis=1, keepdims=True), axis=0)
+        if np.count_nonzero(~high) >= 16:
+            excerpts = excerpts[:, ~high] - excerpts[:, ~high].mean(axis=(1, 2), keepdims=True)
     close = np.tril(likeness.differences_db(excerpts) < likeness.COPY_DB, -1)
     repeats: dict[int, int] = {}
     for later, first in np.argwhere(close).tolist():
@@ -138,15 +149,17 @@ def _repeats(signal: Signal, found: Survey, live: list[int]) -> dict[int, int]:
         if repeats.keys() & pair:
             continue
         others = np.delete(excerpts, [first, later], axis=0)
-        if likeness.is_copy(found.excerpts[pair], others) and _copy_throughout(signal, found, pair):
+        usual = excerpts[[first, later]]
+        if likeness.is_copy(usual, others) and _copy_throughout(signal, found, pair, usual):
             repeats[live[later]] = live[first]
     return repeats
 
 
-def _copy_throughout(signal: Signal, found: Survey, pair: list[int]) -> bool:
+def _copy_throughout(signal: Signal, found: Survey, pair: list[int], usual: np.ndarray) -> bool:
     """Look again where a pair differs most: a source may sound only between the excerpts."""
-    usual = found.excerpts[pair].astype(float)
-    _, count, size = usual.shape
+    usual = usual.astype(float)
+    _, count, size = found.excerpts.shape
+    floor, ceiling = found.floor[pair, None, None], found.ceiling[pair, None, None]
     if signal.shape[0] < 2 * count * size:
         return True
     rows = usual.reshape(2, -1)
@@ -154,7 +167,7 @@ def _copy_throughout(signal: Signal, found: Survey, pair: list[int]) -> bool:
     worst = usual[:, :0]
     for block in blocks(signal, 64 * size):
         both = as_float(block[: len(block) // size * size, pair]).T.reshape(2, -1, size)
-        both = both[:, np.isfinite(both).all(axis=(0, 2))].astype(float)
+        both = both[:, ((floor < both) & (both < ceiling)).all(axis=(0, 2))].astype(float)
         worst = np.concatenate([worst, both - both.mean(axis=2, keepdims=True)], axis=1)
         worst = worst[:, np.argsort(np.sum(np.tensordot(across, worst, 1) ** 2, axis=1))[-32:]]
     # A click or two in one channel is not a source, and neither is rounding.

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from bss.dsp.likeness import steady_channels
-from bss.dsp.recorders.bridging import Bridged
+from bss.dsp.recorders.bridging import LONGEST_BRIDGE, Bridged
 from bss.dsp.recorders.clock import Clock, compare_clocks
 from bss.dsp.recorders.listening import Ear
 from bss.dsp.repair import Repaired, describe
@@ -74,7 +74,7 @@ def synchronise(
     """Join files on the first one's rate and timeline, undoing offsets, drift and dropped samples.
 
     The result is a view that reads the files as it is sliced. Before a file starts and after it
-    ends its channels are zero; samples that it dropped are predicted from the other files.
+    ends, or while it pauses, its channels are zero; brief drops are predicted from the others.
     """
     if len(signals) == 1:
         return Synchronised(signals[0], (Recorder(names[0], rates[0]),), ())
@@ -158,8 +158,12 @@ def _gaps(file: _File, pieces: list[Piece], length: int) -> list[tuple[int, int]
 
 
 def _bridged(joined: Signal, files: list[_File], gaps: list[list[tuple[int, int]]]) -> Signal:
-    """Fill the gaps within each file from the files with sound that have none."""
-    inner = [[(a, b) for a, b in each if a > 0 and b < joined.shape[0]] for each in gaps]
+    """Fill the brief gaps within each file from the files with sound that have none."""
+    longest = LONGEST_BRIDGE * files[0].rate
+    inner = [
+        [(a, b) for a, b in each if a > 0 and b < joined.shape[0] and b - a <= longest]
+        for each in gaps
+    ]
     edges = np.cumsum([0] + [file.signal.shape[1] for file in files]).tolist()
     donors = [
         edge + file.channel

@@ -14,6 +14,8 @@ from bss.dsp.signal import Signal
 from bss.dsp.stft import hann, istft, stft, window_size
 from bss.dsp.warp import padded
 
+LONGEST_BRIDGE = 0.3  # seconds; the separator leaves longer gaps out of its fit
+
 _WINDOW_SECONDS = 0.128
 _FRAMES = 96
 _BLOCK = 64  # hops

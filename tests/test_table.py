@@ -77,6 +77,18 @@ def test_row_numbers_and_totals_are_no_data(read):
     assert table.values.tolist() == values.tolist() and len(table.notes) == 3
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_rounded_means_and_deviations_are_no_data(read, order):
+    values = np.random.default_rng(0).normal(5, 2, (40, 4)).round(2)
+    rows = [*values, *[values.mean(0), values.std(0, ddof=1)][::order]]
+    lines = [",".join(f"{cell:.2f}" for cell in row) for row in rows]
+    assert read("\n".join(["a,b,c,d", *lines])).values.tolist() == values.tolist()
+
+
+def test_an_exponent_settles_the_decimal_mark(read):
+    assert read("a;b\n9,728E-06;1,500E+01\n1,000E+00;2,250E+00\n").values[0, 1] == 15
+
+
 def test_headers_may_be_absent_or_numeric(read):
     assert read(CLEAN[6:]).values.tolist() == VALUES
     assert read(CLEAN.replace("a,b,c", "2001,2002,2003")).names == ("2001", "2002", "2003")

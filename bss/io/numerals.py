@@ -5,7 +5,8 @@ import re
 
 _NUMBERS = {
     decimal: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d?\d?(?:[{group}]\d\d)*(?:[{group}]\d\d\d)+)(?:[{decimal}]\d*)?"
+        rf"[-+]?(?:(?:\d+|[1-9]\d?\d?(?:[{group}]\d\d)*(?:[{group}]\d\d\d)+(?![eE]))"
+        rf"(?:[{decimal}]\d*)?"
         rf"|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
     )
     for decimal, group in (".,", ",.")

@@ -216,10 +216,17 @@ def _complete(table: Table, *, keep_columns: bool) -> Table:
 
 
 def _summarises(row: np.ndarray, above: np.ndarray) -> bool:
-    """Return whether a row holds the sums or the means of those above it, but for one cell."""
-    sums, counts = np.nansum(above, axis=0), np.maximum(np.isfinite(above).sum(axis=0), 1)
+    """Return whether all of a row but one cell is the sums, means or deviations of those above."""
+    sums, counts = np.nansum(above, axis=0), np.maximum(np.isfinite(above).sum(axis=0), 2)
+    deviations = np.sqrt(np.nansum((above - sums / counts) ** 2, axis=0) / (counts - 1))
     needed = max(2, np.isfinite(row).sum() - 1)
+    # Averages are saved as they are shown, rounded. The more columns agree, the less each must.
+    rounding = min(0.1, 1e-5 ** (1 / needed)) * deviations * np.any(row % 1 > 0) + 1e-8 * abs(row)
     return any(
-        np.sum(np.isclose(row, summary, rtol=tolerance, atol=0) & (row != 0)) >= needed
-        for summary, tolerance in ((sums, 1e-3), (sums / counts, 1e-8))
+        np.sum((np.abs(row - summary) <= slack) & (row != 0)) >= needed
+        for summary, slack in (
+            (sums, 1e-3 * np.abs(sums)),
+            (sums / counts, rounding),
+            (deviations, rounding),
+        )
     )

@@ -16,7 +16,9 @@ from tempfile import mkdtemp
 import numpy as np
 import pytest
 import soundfile as sf
+from microphones import room
 from scipy.signal import correlate
+from test_manual import COMMANDS
 
 import bss
 from bss.recordings import voices
@@ -247,3 +249,13 @@ def test_play_switches_by_key_at_matched_loudness_and_restores_the_terminal():
     stages = [(0.2, 0.02), (0.201, 0), (0, 0.201)]
     mixture, first, second = ((np.hypot(low - a, high - b) < 0.002).argmax() for a, b in stages)
     assert 0 < mixture < first < second
+
+
+@pytest.mark.parametrize("command", [each for each in COMMANDS if each[0] == "live"])
+def test_the_readme_examples_play_a_source(command):
+    Path("example").mkdir()
+    mix = room()[: 3 * RATE]
+    sf.write("example/mix.wav", mix, RATE)
+    code, _, err = run(*command, "--seconds", 2, mic=mix)
+    assert code == 0, err
+    assert read("heard.wav").std() > 0.1 * mix.std()

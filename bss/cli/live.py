@@ -40,7 +40,7 @@ Rate = Annotated[
     int | None, typer.Option(metavar="HZ", help="Sample rate.  [default: the device's own]")
 ]
 Seconds = Annotated[
-    float, typer.Option(metavar="S", help="Stop after this long.", show_default=False)
+    float, typer.Option(metavar="SECONDS", help="Stop after this long.", show_default=False)
 ]
 
 
@@ -124,7 +124,9 @@ def live(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Separate people as they speak into a microphone of two or more channels.
+    """Separate people as they speak.
+
+    It needs a microphone of two or more channels, or --from.
 
     With --listen, the number keys switch between the sources and m plays the mixture.
     Ctrl-C or q stops, and leaves whole files.

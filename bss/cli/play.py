@@ -41,7 +41,7 @@ def play(
         ),
     ] = None,
 ) -> None:
-    """Play a file, or compare a mixture with its sources at matched loudness.
+    """Play a file, or a mixture and its sources at one loudness.
 
     The number keys switch to a source or channel at the same position, and m back to the whole.
     Space pauses, the arrows jump, and q stops.

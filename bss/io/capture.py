@@ -32,7 +32,7 @@ class Summary:
 
     seconds: float
     rate: int
-    microphones: int
+    channels: int
     overflows: int
     gaps: int
     files: list[Path]
@@ -209,7 +209,7 @@ class Capture(Session):
         return Summary(
             seconds=self.samples / self.rate,
             rate=self.rate,
-            microphones=self.channels,
+            channels=self.channels,
             overflows=self.microphone.overflows if self.microphone else 0,
             gaps=self.speaker.gaps if self.speaker else 0,
             files=self.take.files if self.take else [],

@@ -90,7 +90,7 @@ def watch(session: Session, *others: Callable[[], None]) -> None:
 
 
 def show_capture(summary: "Summary") -> None:
-    say(f"{summary.seconds:.1f} s from {summary.microphones} microphones at {summary.rate} Hz.")
+    say(f"{summary.seconds:.1f} s from {summary.channels} microphones at {summary.rate} Hz.")
     if summary.sources:
         state = "Settled" if summary.settled else "Still settling"
         plural = "s" * (len(summary.sources) > 1)

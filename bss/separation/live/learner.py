@@ -6,10 +6,9 @@ The offline separator splits the remembered sound, and causal filters are fitted
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from bss.dsp.partitioned import partition
-from bss.dsp.threads import limit_threads
+from bss.dsp.threads import limit_threads, serial_blas
 from bss.dsp.wiener import causal_filters
 from bss.errors import BssError
 from bss.separation.live.mask import WINDOW_HOPS
@@ -79,7 +78,6 @@ class Learner:
         self._found = self._doubts = 0
         self._since_move: int | None = None  # pieces, if the last fit showed a move
         self._places = Places(sources or channels, rate)
-        self._pools = ThreadpoolController()
 
     def learn(self, pieces: Array) -> Fit | None:
         """Take in (pieces, samples, channels) and fit again, unless there is nothing to go on."""
@@ -87,8 +85,8 @@ class Learner:
             return None
         audio = self._audio.reshape(-1, self._audio.shape[2])
         audio = audio / np.abs(audio).max()
-        # The other cores are for the audio path, and idle BLAS threads would spin on them.
-        with limit_threads(1), self._pools.limit(limits=1):
+        # The other cores are for the audio path.
+        with limit_threads(1), serial_blas:
             try:
                 screened = screen(audio, self._rate)
             except BssError:  # hiss, or a single working microphone: wait for better

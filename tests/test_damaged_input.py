@@ -91,6 +91,16 @@ def test_a_mute_spoils_only_its_own_stretch(repeats, channel, value):
     assert channel == 0 or snr(mix[:, 0], result.sources.sum(1)) > 60
 
 
+def test_a_guest_who_mutes_leaves_the_host_untouched():
+    dry = talkers(12)[:, :2].copy()
+    dry[7 * RATE :, 1] = 0
+    mix = sum(heard(dry[:, k], k) * np.roll([1, 0.15], k) for k in (0, 1))
+    mix[8 * RATE : 11 * RATE, 1] = 0
+    result, muted = bss.separate(mix, RATE), slice(9 * RATE, 10 * RATE)
+    assert snr(mix[muted, 0], result.sources[muted, 0]) > 100
+    assert result.verdict.rating == "good"
+
+
 def test_gaps_anywhere_keep_every_sample_in_its_place():
     for seed in range(40):
         random, ramp = np.random.default_rng(seed), np.arange(1.0, 8001)

@@ -160,7 +160,8 @@ def _fit_around_gaps(screened: Screened, rate: int, plan: Plan, progress: Progre
     if fit.one_matrix and _may_be_panned(fit.one_matrix.mixing, missing, plan.sources):
         return _fit(signal, rate, plan, None)
     stretches = gaps.bridged(signal, rate, runs, found.stretches, found.microphones)
-    verdict = for_gaps(found.verdict, runs.share_with_fewer(len(found.microphones)))
+    close = len(set(found.microphones)) > 1  # people mute their own microphones while they listen
+    verdict = for_gaps(found.verdict, 0 if close else runs.share_with_fewer(len(found.microphones)))
     return replace(fit, fitted=replace(found, stretches=stretches, verdict=verdict), runs=runs)
 
 

@@ -56,7 +56,7 @@ class Coverage:
             inner = (spans[::2] > 0) & (spans[1::2] < self.edges[-1] / rate)
             spans = spans.reshape(-1, 2)[(spans[1::2] - spans[::2] > _SHORTEST) & (ends | inner)]
             when = " and ".join(f"from {since:.1f} to {until:.1f} s" for since, until in spans[:2])
-            more = f" and {len(spans) - 2} more times" if len(spans) > 2 else ""
+            more = f", {len(spans)} times in all" if len(spans) > 2 else ""
             if when:
                 notes.append(
                     f"There is no sound on {name} {when}{more}; the sound there is kept, but with "
@@ -117,6 +117,8 @@ def _stand_in(
         other = audio[:, :1] * (imitation.rms(whole) / imitation.rms(audio[:, :1]))
         sources = sources + (other - whole) / sources.shape[1]
     elif not heard.all():  # bleed is all there is of those talkers, and it stays where it is
+        if audio.shape[1] == 1:
+            return lambda block: block[:, present] * heard
         sources = sources * heard
     size = imitation.sizes(len(audio) / rate / 4, rate)[0]
     taps = imitation.regression(audio, sources, size)

@@ -9,8 +9,7 @@ from bss.dsp.signal import Progress, Signal
 from bss.errors import BssError
 from bss.models.factor import maximum_likelihood
 from bss.models.lda import lda
-from bss.models.moments import Moments, moments
-from bss.models.pca import pca_of_moments
+from bss.models.moments import moments
 from bss.speech.frames import Frames
 from bss.speech.mono import whole_frames
 from bss.speech.network import Learner, Network, cross_entropy, softmax
@@ -157,26 +156,12 @@ def _fit(
 ) -> WordModel:
     """Fit to (examples, variants, VARIABLES)."""
     rows, classes = values.reshape(-1, VARIABLES), truth.repeat(values.shape[1])
-    mean, axes = (array.astype("<f4") for array in _factors(rows, classes))
+    found = maximum_likelihood(moments(rows, dtype=np.float32), FACTORS, iterations=5)
+    mean, axes = found.mean.astype("<f4"), np.linalg.qr(found.loadings)[0].T.astype("<f4")
     scores = (rows - mean) @ axes.T
     fitted = _linear(scores, classes) if linear else _network(scores, classes, rng)
     # Through its arrays, so that what is validated is what a file holds.
     return WordModel.of(WordModel(labels, mean, axes, fitted).arrays())
-
-
-def _factors(rows: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean, and (FACTORS, VARIABLES) orthonormal axes that span the factors.
-
-    The ways in which one word varies are shrunk first, or talkers would take up many factors.
-    """
-    stats, sizes = moments(rows, dtype=np.float32), np.bincount(classes)
-    centres = np.array([rows[classes == k].mean(axis=0) for k in range(len(sizes))]) - stats.mean
-    between = centres.T * sizes @ centres / len(rows)
-    within = pca_of_moments(Moments(stats.mean, stats.covariance - between, len(rows)))
-    shrink = within.axes.T * (within.variances + 3 * within.variances.mean()) ** -0.5 @ within.axes
-    shrunk = Moments(stats.mean @ shrink, shrink @ stats.covariance @ shrink, len(rows))
-    loadings = maximum_likelihood(shrunk, FACTORS, iterations=5).loadings
-    return stats.mean, np.linalg.qr(shrink @ loadings)[0].T
 
 
 def _linear(scores: np.ndarray, classes: np.ndarray) -> Network:

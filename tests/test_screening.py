@@ -101,6 +101,12 @@ def test_safety_tracks_take_the_place_of_clipped_ones():
     assert screened.kept == (2, 3) and np.array_equal(screened.signal[:], CLEAN)
 
 
+def test_time_code_on_the_first_channel_is_not_the_reference():
+    code = 0.2 * np.sign(hiss(LENGTH // 8, 1)).repeat(8)
+    screened = screen(np.column_stack([code, CLEAN]), RATE)
+    assert screened.kept == (1, 2, 0) and "channel 2 is the reference" in screened.notes[0]
+
+
 def test_a_narrowly_panned_band_is_not_dual_mono():
     band = np.column_stack([talkers(), talkers()[::-1]])
     pan = np.linspace(-0.05, 0.05, 6)

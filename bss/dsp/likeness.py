@@ -57,10 +57,23 @@ def steady_channels(found: Survey) -> np.ndarray:
 
 def hears(excerpts: np.ndarray, others: np.ndarray) -> bool:
     """Say whether a channel is coherent with any other in more bins than hum accounts for."""
+    return _coherent_share(excerpts, others) > 0.15
+
+
+def is_foreign(excerpts: np.ndarray) -> bool:
+    """Say whether the first channel is time code or a line feed, beside microphones in a room."""
+    if len(excerpts) < 3 or (share := _coherent_share(excerpts[0], excerpts[1:])) > 0.04:
+        return False
+    theirs = _coherent_share(excerpts[1], excerpts[2:])
+    return theirs > 0.3 + 5 * share and _turns_phase(spectra_of(normalised(excerpts[1:3])))
+
+
+def _coherent_share(excerpts: np.ndarray, others: np.ndarray) -> float:
+    """Return the share of bins in which a channel is coherent with the other most like it."""
     spectra = spectra_of(normalised(np.concatenate([excerpts[None], others])))[..., :128]
     products = spectra[0] * spectra[1:].conj()
     beyond_chance = np.abs(products.sum(axis=1)) ** 2 > 6 * np.sum(np.abs(products) ** 2, axis=1)
-    return bool(beyond_chance.mean(axis=1).max() > 0.15)
+    return float(beyond_chance.mean(axis=1).max())
 
 
 def differences_db(excerpts: np.ndarray) -> np.ndarray:

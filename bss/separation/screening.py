@@ -71,6 +71,12 @@ def screen(signal: Signal, rate: float, names: Sequence[str] | None = None) -> S
 
     causes = dead | {channel: f"repeats {names[first]}" for channel, first in repeats.items()}
     notes = [f"Left out {names[channel]}, which {causes[channel]}." for channel in sorted(causes)]
+    if likeness.is_foreign(found.excerpts[kept[:5]]):
+        notes.append(
+            f"{names[kept[0]].replace('channel', 'Channel', 1)} shares no sound with the others, "
+            f"so {names[kept[1]]} is the reference."
+        )
+        kept = [*kept[1:], kept[0]]
     notes += [note for channel in kept for note in describe(found, length, channel, names[channel])]
     silences = tuple(found.silences[channel] for channel in kept)
     return Screened(Repaired(signal, rate, found, kept), tuple(kept), tuple(notes), silences)

@@ -70,3 +70,55 @@ def render(
         mix += image
         images.append(image[:, 0])
     return mix, np.stack(images, 1)
+
+
+_ROOMS = {
+    "reverb-small1": 8, "reverb-medium1": 8, "reverb-large1": 8, "rwcp-e2a-line": 6,
+    "rwcp-e2a-ring": 8, "rwcp-jr1-line": 6, "rwcp-jr1-ring": 8, "surrey-a": 2,
+}  # fmt: skip
+EVENTS = (("moves",), ("late",), ("moves", "late"), ("leaves", "late"), ("moves", "leaves"))
+
+
+def drawn(seed: int, index: int, seconds: float = 120) -> tuple[np.ndarray, np.ndarray, tuple]:
+    """Return a random conversation as `render` does, and what happens in it.
+
+    It has 2 to 4 talkers and at least as many microphones, up to 6. Each event befalls another
+    talker, in the middle half of the time. No seat is used twice.
+    """
+    random, events = np.random.default_rng([seed, index]), EVENTS[index % len(EVENTS)]
+    talkers = int(random.integers(len(events) + 1, 5))
+    count = min(6, talkers + int(random.choice([0, 0, 1, 2])))
+    while True:
+        room = str(random.choice(list(_ROOMS)))
+        free = sorted(path.stem for path in (DATA / "rooms" / room).glob("*.flac"))
+        free = random.permutation(free[:: 2 if room == "surrey-a" else 1]).tolist()
+        if _ROOMS[room] >= count and len(free) >= talkers + ("moves" in events):
+            break
+    times = dict(zip(events, random.uniform(0.25, 0.75, len(events)) * seconds, strict=True))
+    who = {event: k for k, event in enumerate(events)}
+    spans, now, last = [[] for _ in range(talkers)], 0.0, None
+    while now < seconds:
+        away = [last, who["late"] if now < times.get("late", 0) else None]
+        away.append(who["leaves"] if now > times.get("leaves", seconds) else None)
+        new = [k for k in range(talkers) if k not in away and not spans[k]]
+        last = random.choice(new or [k for k in range(talkers) if k not in away] or [last])
+        end = now + 5 * random.lognormal(-0.2, 0.6)
+        spans[last].append((now, end))
+        now = max(now + 0.2, end + random.uniform(-0.8, 0.7))
+    seats = [[(0, free.pop())] for _ in range(talkers)]
+    if "moves" in events:
+        seats[who["moves"]].append((times["moves"], free.pop()))
+    mics = np.linspace(0, _ROOMS[room], count, endpoint=False).astype(int).tolist()
+    voices = random.choice(len(readers()), talkers, replace=False).tolist()
+    return *render(room, mics, seconds, voices, spans, seats, random.uniform(-45, -30)), events
+
+
+def in_own_files(images: np.ndarray, sources: np.ndarray) -> bool:
+    """Say whether each talker has a file of their own, which holds 90% of their seconds."""
+    clean, out = (each.reshape(-1, RATE, each.shape[1]) for each in (images, sources))
+    power, best, homes = np.square(clean).sum(1), (clean.mT @ out).argmax(2), set()
+    for loudness, files in zip(power.T, best.T, strict=True):
+        seconds = np.bincount(files[loudness > 0.05 * loudness.max()])
+        if seconds.max() >= 0.9 * seconds.sum():
+            homes.add(seconds.argmax())
+    return len(homes) == images.shape[1]

@@ -18,7 +18,7 @@ import numpy as np
 import soundfile as sf
 import soxr
 from common import header, row, timed, yardstick
-from conversations import RATE, render, turns
+from conversations import RATE, drawn, in_own_files, render, turns
 
 import bss
 
@@ -98,6 +98,31 @@ def changing():
         )
 
 
+def conversations(count=12, seed=1):
+    print(f"\n{count} random conversations, in which people move, come late or leave.")
+    header(
+        "Sources", "Each in a file of their own", "And no file more", "Worst talker, median dB",
+        "Good verdicts on wrong files",
+    )  # fmt: skip
+    results = {"Counted": [], "Given": []}
+    for index in range(count):
+        mix, images, _ = drawn(seed, index)
+        for name, given in zip(results, (None, images.shape[1]), strict=True):
+            result = bss.separate(mix, RATE, given)
+            own, paired = (
+                in_own_files(images, result.sources),
+                (images.T @ result.sources).argmax(1),
+            )
+            error = (result.sources[:, paired] - images).var(0) / images.var(0)
+            exact = own and result.sources.shape[1] == images.shape[1]
+            misled = not own and result.verdict.rating == "good"
+            results[name].append((own, exact, misled, -10 * np.log10(error.max())))
+    for name, each in results.items():
+        *counts, worst = np.array(each).T
+        own, exact, misled = (int(flags.sum()) for flags in counts)
+        row(name, own, exact, np.median(worst), misled)
+
+
 def widen(audio):
     """Return audio at the full rate, with copies of its band shifted up to fill the rest."""
     wide = soxr.resample(audio, RATE, FULL_RATE)
@@ -157,3 +182,4 @@ if __name__ == "__main__":
     speed(float(sys.argv[1]) if sys.argv[1:] else 6)
     still()
     changing()
+    conversations()

@@ -4,6 +4,7 @@ import numpy as np
 
 from bss.dsp.stft import stft, window_size
 from bss.separation.long.imitation import rms
+from bss.separation.long.sample import Sample
 from bss.separation.placement import Estimate
 from bss.separation.room import counting
 
@@ -14,14 +15,19 @@ _FAINT_DB = -15.0  # louder outputs are never in doubt
 _OWN_DB = 2.6  # of novelty; when in doubt an output is kept
 
 
-def without_echoes(estimate: Estimate, rate: float, joins: Array) -> Estimate:
-    """Add each faint output that has no envelope of its own, away from joins, to its source."""
-    sources = estimate.sources
-    size = window_size(_WINDOW, rate)
+def settled_envelopes(sources: Array, sample: Sample) -> Array:
+    """Return the band envelopes of what was separated from a sample, away from its joins."""
+    size = window_size(_WINDOW, sample.rate)
     spectra = stft(sources / rms(sources), size, size // 2)
     times = np.arange(spectra.shape[2])[:, None] * (size // 2)
-    settled = np.abs(times - joins).min(1) > _SETTLING * rate
-    bands = counting.envelopes(np.abs(spectra[..., settled]) ** 2, size / rate)
+    settled = np.abs(times - sample.joins).min(1) > _SETTLING * sample.rate
+    return counting.envelopes(np.abs(spectra[..., settled]) ** 2, size / sample.rate)
+
+
+def without_echoes(estimate: Estimate, sample: Sample) -> Estimate:
+    """Add each faint output that has no envelope of its own, away from joins, to its source."""
+    sources = estimate.sources
+    bands = settled_envelopes(sources, sample)
     level, kept = counting.relative_levels(bands), list(range(sources.shape[1]))
     for k in np.argsort(level)[: np.count_nonzero(level < _FAINT_DB)].tolist():
         others = [other for other in kept if other != k]

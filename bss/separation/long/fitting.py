@@ -7,21 +7,22 @@ from functools import partial
 import numpy as np
 
 from bss.dsp.signal import Progress, Signal, part
-from bss.separation.long import identity, sampling
+from bss.separation.long import identity, judging, sampling
 from bss.separation.long.imitation import Filters, Masks
-from bss.separation.long.learning import SAMPLE_SECONDS, learn
+from bss.separation.long.learning import SAMPLE_SECONDS, Lesson, learn
 from bss.separation.long.playback import Render, Stretch, filtered
 from bss.separation.long.scan import Scan
 from bss.separation.long.scenes import scenes
+from bss.separation.long.seating import seating
 from bss.separation.long.swaps import swaps
 from bss.separation.placement import MOST_SOURCES
 from bss.separation.result import Verdict
 from bss.separation.room.clip import Plan
-from bss.separation.verdict import judge
 
 Array = np.ndarray
 _MOST_SEATS = 8  # in one scene, unless more sources are asked for
 _SAMPLE_VALUES = 4 << 20  # samples times channels
+_WEIGHTY = 0.1  # the share of the time that gives a scene a say in the verdict
 _KEPT_BYTES = 64 << 20  # of separators; those of later scenes are fitted again when needed
 
 
@@ -59,6 +60,20 @@ class View:
         return out
 
 
+@dataclass(frozen=True)
+class _Scene:
+    """What is kept of a scene's lesson."""
+
+    cells: range
+    separator: Filters | Masks | None
+    seats: list[identity.Seat]
+    trades: list[tuple[int, int, int]]
+    levels: Array
+    microphones: tuple[int, ...]
+    verdict: Verdict | None
+    crowded: bool
+
+
 def overview(signal: Signal, rate: int, found: Scan) -> Array:
     """Return a bounded sample of the whole signal, at its own rate, with every source in it."""
     channels, cells = signal.shape[1], range(len(found.levels))
@@ -92,40 +107,57 @@ def fit_room(
     parts = scenes(found, seats)
     seconds = np.cumsum([0, *(min(len(p) * found.size / rate, SAMPLE_SECONDS) for p in parts)])
     progress, shares = pace(seconds[-1] * len(used) / channels), seconds / seconds[-1]
-    cast = identity.Cast(plan.sources, channels)
-    levels, microphones = np.zeros((channels, MOST_SOURCES)), dict[int, int]()
-    stretches, kept, longest = [], 0, max(parts, key=len)
+    most = plan.sources or (_MOST_SEATS if plan.method == "room" else seats)
+    longest, kept = max(parts, key=len), 0
 
-    def prepare(cells: range, known: Filters | Masks | None, columns: list[int]) -> Render:
-        separator = known or learn(view, rate, found, cells, plan, seats, lambda _: None).separator
-        if columns == list(range(len(cast))):
+    def study(cells: range, step: Progress) -> tuple[Lesson, bool]:
+        scene = seating(found, cells, seats, max(seats, most))
+        return learn(view, rate, found, scene, plan, seats, step), scene.crowded
+
+    def fit(cells: range, step: Progress) -> _Scene:
+        nonlocal kept
+        lesson, crowded = study(cells, step)
+        heard, presence = identity.seats(found, cells, lesson)
+        verdict = None
+        if cells is longest or len(cells) > _WEIGHTY * len(found.levels):
+            verdict = judging.of_scene(lesson, heard, whole=len(parts) == 1)
+        kept += lesson.separator.nbytes
+        known = lesson.separator if kept <= _KEPT_BYTES or cells is parts[0] else None
+        trades, estimate = swaps(presence, found.pitch[cells]), lesson.estimate
+        step(1)
+        return _Scene(
+            cells, known, heard, trades, estimate.levels, estimate.microphones, verdict, crowded
+        )
+
+    fits = [fit(cells, part(progress, *shares[k : k + 2])) for k, cells in enumerate(parts)]
+    cast = identity.cast(
+        [scene.seats for scene in fits], [scene.trades for scene in fits], plan.sources, channels
+    )
+
+    def prepare(scene: _Scene, columns: list[int]) -> Render:
+        separator = scene.separator or study(scene.cells, lambda _: None)[0].separator
+        if columns == list(range(cast.size)):
             return filtered(view, rate, separator)
-        routing = np.eye(len(cast), dtype=np.float32)[columns]
+        routing = np.eye(cast.size, dtype=np.float32)[columns]
         return filtered(view, rate, lambda audio: separator(audio) @ routing)
 
-    for index, cells in enumerate(parts):
-        step = part(progress, shares[index], shares[index + 1])
-        lesson = learn(view, rate, found, cells, plan, seats, step)
-        heard, presence = identity.seats(found, cells, lesson)
-        columns = cast.columns(heard)
+    levels, microphones, stretches = np.zeros((channels, cast.size)), dict[int, int](), []
+    for scene, columns in zip(fits, cast.columns, strict=True):
         for k, column in enumerate(columns):
-            mine = lesson.estimate.levels[:, k]
-            levels[used, column] += mine / (mine.sum() + 1e-300) * heard[k].share * len(cells)
-            microphones.setdefault(column, used[lesson.estimate.microphones[k]])
-        if cells is longest:
-            verdict = judge(lesson.estimate.sources, lesson.audio, round(lesson.rate))
-        kept += lesson.separator.nbytes
-        known = lesson.separator if kept <= _KEPT_BYTES or not index else None
-        del lesson
-        for cell, one, other in swaps(presence, found.pitch[cells]):
-            stretches.append(
-                Stretch(cells[cell] * found.size, partial(prepare, cells, known, columns))
-            )
+            mine = scene.levels[:, k] / (scene.levels[:, k].sum() + 1e-300)
+            levels[used, column] += mine * scene.seats[k].share * len(scene.cells)
+            microphones.setdefault(column, used[scene.microphones[k]])
+        for cell, one, other in scene.trades:
+            stop = scene.cells[cell] * found.size
+            stretches.append(Stretch(stop, partial(prepare, scene, columns)))
             trade = {columns[one]: columns[other], columns[other]: columns[one]}
-            cast.trade(columns[one], columns[other])
             columns = [trade.get(column, column) for column in columns]
-        stop = length if cells is parts[-1] else cells.stop * found.size
-        stretches.append(Stretch(stop, partial(prepare, cells, known, columns)))
-        step(1)
-    places = tuple(microphones[column] for column in range(len(cast)))
-    return Fitted(stretches, levels[:, : len(cast)], places, verdict)
+        stop = length if scene is fits[-1] else scene.cells.stop * found.size
+        stretches.append(Stretch(stop, partial(prepare, scene, columns)))
+    verdict = judging.of_recording(
+        [scene.verdict for scene in fits if scene.verdict],
+        crowded=cast.shared or any(scene.crowded for scene in fits),
+    )
+    changes = {each.stop for each in stretches[:-1]} | {cell * found.size for cell in cast.moves}
+    places = tuple(microphones.get(column, 0) for column in range(cast.size))
+    return Fitted(stretches, levels, places, verdict, tuple(sorted(map(int, changes))))

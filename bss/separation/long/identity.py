@@ -1,19 +1,35 @@
-"""Keeping each talker in one output, from scene to scene and from seat to seat."""
+"""Keeping each talker in one output, from scene to scene and from seat to seat.
+
+Seats are given to talkers in order of time, and the likeliest few castings are carried along
+(beam search), since what is heard later often settles who moved earlier. All evidence is in log
+odds that two seats are one talker's.
+"""
 
 from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
 from bss.separation.long.learning import Lesson
 from bss.separation.long.scan import Scan
-from bss.separation.long.voices import Voice, distance, voice
+from bss.separation.long.seating import PLAIN, presence_of
+from bss.separation.long.voices import Voice, likeness, voice
 from bss.separation.placement import MOST_SOURCES
 
 Array = np.ndarray
-_SAME_SEAT = 0.6  # cosine between signatures
-_SURELY_ONE, _SURELY_TWO = 1.15, 2.0  # distances between voices
-_BEYOND_DOUBT = 2.9  # the distance that it takes to have more talkers than microphones
+_SAME_SEAT = (0.45, 0.75)  # cosines between signatures, from surely two seats to surely one
+_STAYS = 5.0  # for keeping a seat
+_MOVES = -2.0  # and for changing it
+_TURN = 0.3  # against sitting out one turn,
+_AWAY, _PAUSED = 1.75, 3.0  # and at most against being late or gone, or silent in between
+_CROWD = -3.0  # for each talker beyond the microphones
+_VOICE = 1.5  # a seat's sample is longer than those that `likeness` was fitted to
+_STRANGER = -3.0  # voices less alike than this are taken for two people's
+_CLASH = 2  # cells by which one talker's seats may seem to overlap
 _MEMORY = 8  # seats that are remembered for each talker
+_CASTINGS = 8  # that are carried along, for each number of talkers
+_HOPELESS = 12.0  # how far behind the best a casting is given up
 
 
 @dataclass(frozen=True)
@@ -22,92 +38,153 @@ class Seat:
 
     signature: Array  # of unit length
     voice: Voice
-    heard: range  # from the first cell in which it is plainly heard to the last
+    scene: range
+    heard: Array  # the cells in which it is plainly heard, if any
     share: float  # of the power of the sample
+
+    @cached_property
+    def span(self) -> range:
+        """From when it is first heard to when it is last, leaving out a stray cell or two."""
+        if not len(self.heard):
+            return self.scene
+        stray = min(_CLASH, len(self.heard) // 8)
+        return range(self.heard[stray], self.heard[-1 - stray] + 1)
+
+    @property
+    def weight(self) -> float:
+        """How much its evidence counts: an output that holds next to nothing proves nothing."""
+        return min(1, 0.1 + max(20 * self.share, len(self.heard) / 4))
 
 
 def seats(found: Scan, cells: range, lesson: Lesson) -> tuple[list[Seat], Array]:
     """Describe a scene's sources, and return how present each is in each of its cells."""
-    sampled, power = lesson.cells, lesson.power
-    voices = [voice(wave, lesson.rate) for wave in lesson.estimate.sources.T]
+    sample, sources = lesson.sample, lesson.estimate.sources
+    power = sample.power(sources)
     total = power.sum(1, keepdims=True)
     shares = power / (total + 1e-3 * total.mean() + 1e-300)
-    gram = shares.T @ shares + 0.1 * np.eye(len(voices))
-    signatures = np.linalg.solve(gram, shares.T @ found[sampled]).astype(np.float32)
-    unmix = np.linalg.pinv(signatures, 0.05)
-    starts = range(cells.start, cells.stop, 256)
-    presence = np.concatenate([found[at : min(at + 256, cells.stop)] @ unmix for at in starts])
-    out = []
-    for k, spoken in enumerate(voices):
-        lasting = np.flatnonzero(np.minimum(presence[1:, k], presence[:-1, k]) > 0.45)
-        heard = cells[lasting[0] : lasting[-1] + 2] if len(lasting) else cells
+    gram = shares.T @ shares + 0.1 * np.eye(sources.shape[1])
+    signatures = np.linalg.solve(gram, shares.T @ found[sample.cells]).astype(np.float32)
+    presence, out = presence_of(found, cells, signatures), []
+    for k, wave in enumerate(sources.T):
+        lasting = np.flatnonzero(np.minimum(presence[1:, k], presence[:-1, k]) > PLAIN)
+        heard = cells.start + np.union1d(lasting, lasting + 1)
         direction = signatures[k, 1:] / (np.linalg.norm(signatures[k, 1:]) + 1e-30)
-        out.append(Seat(direction, spoken, heard, power[:, k].sum() / (total.sum() + 1e-300)))
+        share = power[:, k].sum() / (total.sum() + 1e-300)
+        out.append(Seat(direction, voice(wave, sample.rate), cells, heard, share))
     return out, presence
 
 
-def _talkers(scene: list[Seat]) -> list[list[int]]:
-    """Group a scene's seats: one that falls silent for good goes with a new one of its voice."""
-    groups: list[list[int]] = []
-    for k in sorted(range(len(scene)), key=lambda k: scene[k].heard.start):
-        free = [
-            group for group in groups if scene[group[-1]].heard.stop <= scene[k].heard.start + 2
-        ]
-        unlike = [distance(scene[group[-1]].voice, scene[k].voice) for group in free]
-        if free and min(unlike) < _SURELY_ONE:
-            free[int(np.argmin(unlike))].append(k)
-        else:
-            groups.append([k])
-    return sorted(groups)
-
-
-def _affinity(seat: Seat, past: list[Seat]) -> float:
-    """Return the evidence that a seat is this talker's; above 0 unless it must be another's."""
-    weights = np.array([old.share for old in past]) + 1e-9
-    unlike = np.average([distance(seat.voice, old.voice) for old in past], weights=weights)
-    near = max(float(seat.signature @ old.signature) for old in past)
-    return float(_SURELY_TWO - min(unlike, _BEYOND_DOUBT + 0.1) + 8 * max(0, near - _SAME_SEAT))
-
-
+@dataclass(frozen=True)
 class Cast:
-    """The talkers met so far, each with a column of the output."""
+    """Who is in which column of the output."""
 
-    def __init__(self, sources: int | None, channels: int) -> None:
-        """With `sources` given, every scene has that many, and they are never merged."""
-        self._most, self._fixed, self._channels = sources or MOST_SOURCES, bool(sources), channels
-        self._past: list[list[Seat]] = []
+    size: int
+    columns: list[list[int]]  # for each source of each scene, at the start of that scene
+    moves: list[int]  # the cells at which someone changes seat within a scene
+    shared: bool  # whether two people had to be given one column
 
-    def __len__(self) -> int:
-        return len(self._past)
 
-    def trade(self, one: int, other: int) -> None:
-        """Note that the talkers of two columns have traded seats."""
-        self._past[one], self._past[other] = self._past[other], self._past[one]
+@dataclass(frozen=True)
+class _Casting:
+    score: float
+    talkers: tuple[tuple[int, ...], ...]  # the last few seats of each
+    trail: tuple | None  # (the trail before, a seat, its column, the column's seats before)
 
-    def columns(self, scene: list[Seat]) -> list[int]:
-        """Return the column for each source of the next scene."""
-        groups = [[k] for k in range(len(scene))] if self._fixed else _talkers(scene)
-        if self._past:
-            # Importing this is slow, and a still recording never needs it.
-            from scipy.optimize import linear_sum_assignment
 
-            scores = np.zeros((len(groups), min(self._most, len(self._past) + len(groups))))
-            scores[:, self._channels :] = _SURELY_TWO - _BEYOND_DOUBT
-            for row, group in zip(scores, groups, strict=True):
-                # An output that holds next to nothing must not take a talker's column.
-                weight = min(1, 0.1 + 20 * sum(scene[k].share for k in group))
-                row[: len(self._past)] = [
-                    weight * _affinity(scene[group[0]], p) for p in self._past
-                ]
-            places = linear_sum_assignment(-scores)[1].tolist()
-        else:
-            places = list(range(len(groups)))
-        known, out = len(self._past), [0] * len(scene)
-        for group, place in zip(groups, places, strict=True):
-            if place >= known:
-                place = len(self._past)
-                self._past.append([])
-            self._past[place] = [*self._past[place], *(scene[k] for k in group)][-_MEMORY:]
-            for k in group:
-                out[k] = place
-        return out
+class _Evidence:
+    """What speaks for a seat being that of a talker who has had certain others."""
+
+    def __init__(self, every: list[Seat]) -> None:
+        self._seats = every
+        self._starts = np.sort(
+            np.concatenate([seat.heard[np.diff(seat.heard, prepend=-9) > 3] for seat in every])
+        )
+
+    def _absence(self, since: int, until: int, most: float = _AWAY) -> float:
+        """Return the odds against someone sitting out the turns between two cells."""
+        turns = np.diff(np.searchsorted(self._starts, [since, until]))[0]
+        return float(np.clip(_TURN * (turns - 1), 0, most))
+
+    def voice(self, index: int, past: tuple[int, ...]) -> float:
+        seat, olds = self._seats[index], [self._seats[k] for k in past]
+        weights = [old.weight * min(len(old.heard) + 1, 10) for old in olds]
+        return float(np.average([likeness(seat.voice, old.voice) for old in olds], 0, weights))
+
+    def place(self, index: int, other: int) -> float:
+        """Return how sure it is, from 0 to 1, that sources of two scenes have one seat."""
+        seat, old = self._seats[index], self._seats[other]
+        near = np.interp(seat.signature @ old.signature, _SAME_SEAT, (0, 1))
+        return float(near) * (seat.scene != old.scene)
+
+    def of(self, index: int, past: tuple[int, ...]) -> float:
+        seat, last = self._seats[index], self._seats[past[-1]]
+        if last.span.stop > seat.span.start + _CLASH * (seat.scene == last.scene):
+            return -np.inf
+        # As two people, one has fallen silent for good and the other was silent until now.
+        apart = self._absence(last.span.stop, 1 << 30) + self._absence(0, seat.span.start)
+        timing = apart - self._absence(last.span.stop, seat.span.start, _PAUSED)
+        stays, returns = self.place(index, past[-1]), max(self.place(index, k) for k in past)
+        place = _STAYS * returns + _MOVES * (1 - stays)
+        trust = seat.weight * max(self._seats[k].weight for k in past)
+        return trust * (timing + place + _VOICE * self.voice(index, past))
+
+
+def _extended(
+    castings: list[_Casting], seat: int, evidence: _Evidence, sources: int | None, channels: int
+) -> list[_Casting]:
+    """Return the best castings that give one more seat to a known talker, or to a new one."""
+    options: dict[int, list[_Casting]] = {}
+    link = cache(partial(evidence.of, seat))
+    for old in castings:
+        for column, past in enumerate([*old.talkers, ()][: sources or MOST_SOURCES]):
+            gain = link(past) if past else _CROWD * (column >= channels)
+            talkers = (*old.talkers[:column], (*past, seat)[-_MEMORY:], *old.talkers[column + 1 :])
+            if gain > -np.inf:
+                new = _Casting(old.score + gain, talkers, (old.trail, seat, column, past))
+                options.setdefault(len(talkers), []).append(new)
+    least = max(each.score for some in options.values() for each in some) - _HOPELESS
+    needed = max(options) if sources else 0  # that many talkers must be reached, at any price
+    return [
+        each
+        for count, some in options.items()
+        for each in sorted(some, key=lambda each: -each.score)[:_CASTINGS]
+        if each.score > least or count == needed
+    ]
+
+
+def _traded(casting: _Casting, one: int, other: int) -> _Casting:
+    """Return a casting after the talkers in two seats have traded them."""
+    columns = [k for k, past in enumerate(casting.talkers) if one in past or other in past]
+    talkers = list(casting.talkers)
+    talkers[columns[0]], talkers[columns[-1]] = talkers[columns[-1]], talkers[columns[0]]
+    return _Casting(casting.score, tuple(talkers), casting.trail)
+
+
+def cast(
+    scenes: list[list[Seat]],
+    trades: list[list[tuple[int, int, int]]],
+    sources: int | None,
+    channels: int,
+) -> Cast:
+    """Give each scene's sources their columns. trades: each scene's, from `swaps`."""
+    every = [seat for scene in scenes for seat in scene]
+    firsts = np.cumsum([0, *map(len, scenes)]).tolist()
+    evidence, castings = _Evidence(every), [_Casting(0, (), None)]
+    for first, scene, traded in zip(firsts, scenes, trades, strict=False):
+        for k in sorted(range(len(scene)), key=lambda k: scene[k].span.start):
+            castings = _extended(castings, first + k, evidence, sources, channels)
+        for _, one, other in traded:
+            castings = [_traded(each, first + one, first + other) for each in castings]
+    best = max(castings, key=lambda each: (len(each.talkers) if sources else 0, each.score))
+
+    columns, moves, shared, trail = [0] * len(every), [], False, best.trail
+    while trail:
+        trail, index, columns[index], past = trail
+        seat = every[index]
+        if past and len(seat.heard) and len((last := every[past[-1]]).heard):
+            if seat.scene == last.scene:
+                moves.append((last.span.stop + seat.span.start) // 2)
+            if evidence.place(index, past[-1]) < 0.5:
+                shared |= evidence.voice(index, past) < _STRANGER
+    each_scene = [columns[first:end] for first, end in pairwise(firsts)]
+    return Cast(sources or len(best.talkers), each_scene, moves, shared)

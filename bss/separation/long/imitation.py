@@ -21,7 +21,8 @@ Array = np.ndarray
 REACH = 1.3  # seconds on either side that an output sample depends on
 _WINDOW = 1.024  # seconds
 _LAGS = (-1, 0, 1)
-_MASK_WINDOWS = (0.256, 0.128, 0.512, 0.192)
+MASK_WINDOWS = (0.256, 0.128, 0.512, 0.192)  # seconds; one pass with each
+TURN_WINDOWS = (0.256, 0.512)  # as good and twice as fast, for people who take turns
 
 
 def rms(audio: Array) -> np.float32:
@@ -101,6 +102,11 @@ class Filters:
         return np.vstack([others, audio[:, 0] - others.sum(0)]).T
 
 
+def _shapes(audio: Array, sources: Array, size: int) -> Array:
+    grid, level = Grid(len(audio), size), rms(audio)
+    return cluster.shapes_of(grid.analyse(audio / level), power_of(grid.analyse(sources / level)))
+
+
 @dataclass(frozen=True)
 class Masks:
     """Separates audio by giving each time-frequency point to the source that it points at."""
@@ -111,14 +117,24 @@ class Masks:
     dry_size: int | None  # the window for removing reverberation, if it is to go
 
     @classmethod
-    def of(cls, audio: Array, sources: Array, rate: int, dereverb: bool) -> "Masks":
-        level, shrink = rms(audio), min(1, len(audio) / rate / 8)
+    def of(
+        cls, audio: Array, sources: Array, rate: int, windows: tuple[float, ...], dereverb: bool
+    ) -> "Masks":
+        shrink = min(1, len(audio) / rate / 8)
         gains = np.array([rms(channel[:, None]) for channel in audio.T]) / rms(audio[:, :1])
-        grids = [Grid.timed(len(audio), rate, window * shrink) for window in _MASK_WINDOWS]
-        audio, sources = audio / (gains * level), sources / level
-        shapes = [cluster.shapes_of(g.analyse(audio), power_of(g.analyse(sources))) for g in grids]
-        found = cls(gains, tuple(grid.size for grid in grids), tuple(shapes), None)
-        return replace(found, dry_size=window_size(0.128 * shrink, rate)) if dereverb else found
+        sizes = tuple(window_size(window * shrink, rate) for window in windows)
+        shapes = tuple(_shapes(audio / gains, sources, size) for size in sizes)
+        return cls(gains, sizes, shapes, window_size(0.128 * shrink, rate) if dereverb else None)
+
+    def with_bass(self, audio: Array, sources: Array, ratio: float) -> "Masks":
+        """Learn the lower bins again, from a longer sample at `ratio` times the rate."""
+        shapes = []
+        for size, high in zip(self.sizes, self.shapes, strict=True):
+            low = _shapes(audio / self.gains, sources, 4 * round(size * ratio / 4))
+            edge = round(0.9 * len(low))
+            shapes.append(high.copy())
+            shapes[-1][:edge] = low[:edge]
+        return replace(self, shapes=tuple(shapes))
 
     @property
     def nbytes(self) -> int:

@@ -6,11 +6,13 @@ import numpy as np
 
 from bss.dsp.resample import fit_length, resample
 from bss.dsp.signal import Progress, Signal, part
-from bss.separation.long import imitation, sampling
+from bss.separation.long import guiding, imitation, sampling
 from bss.separation.long.echoes import without_echoes
 from bss.separation.long.imitation import Filters, Masks, rms
 from bss.separation.long.resting import Gate
+from bss.separation.long.sample import Sample
 from bss.separation.long.scan import Scan
+from bss.separation.long.seating import Seating, alone
 from bss.separation.placement import Estimate
 from bss.separation.room import clip, treble
 from bss.separation.room.clip import Plan
@@ -28,19 +30,19 @@ class Lesson:
     """A separated sample, at the search's rate, and the separator that imitates it."""
 
     separator: Filters | Masks
-    audio: Array
-    rate: float
+    sample: Sample
     estimate: Estimate
-    cells: Array  # of the scan, that the sample holds whole
-    power: Array  # (cells, sources), on any scale
+    by_turns: bool  # whether the estimate is guided by the scan, rather than blind
 
 
-def _pieces(found: Scan, cells: range, rate: int, channels: int, seats: int) -> list[range]:
+def _pieces(found: Scan, scene: Seating, rate: int, channels: int, seats: int) -> list[range]:
+    cells = scene.cells
     seconds = _SAMPLE_VALUES / (min(rate, clip.RATE) * channels)
     budget = max(2, round(np.clip(seconds, _LEAST_SECONDS, SAMPLE_SECONDS) * rate / found.size))
     each = min(int(np.clip(budget // (seats + 4), *_PIECE)), budget)
     count = max(1, budget // (each + 1))  # pieces grow on their way to a pause
-    chosen = sampling.pieces(found, cells, each, count, max(1, min(seats + 1, count - 2)))
+    novel = max(1, min(seats + 1, count - 2))
+    chosen = sampling.pieces(found, cells, each, count, novel, alone(scene.presence))
     return [*chosen, cells] if len(cells) <= budget else chosen
 
 
@@ -69,48 +71,59 @@ def _full_band(
     return above * level + raised(below)
 
 
-def learn(
-    signal: Signal, rate: int, found: Scan, cells: range, plan: Plan, seats: int, progress: Progress
-) -> Lesson:
-    """Run the plan on a sample of some cells, chosen to hold up to `seats` seats."""
-    chosen = _pieces(found, cells, rate, signal.shape[1], seats)
-    runs = sampling.joined(chosen)
-    sampled = np.concatenate(runs)
-    size, low_size = imitation.sizes(len(sampled) * found.size / rate, rate)
-    ratio = low_size / size
-    low_rate, cell = rate * ratio, int(found.size * ratio)
-
-    parts: list[Array] = []
-    starts: list[int] = []
-    for run in runs:  # one at a time, so that the full rate is never held at once
-        start, stop = sampling.between_pauses(signal, found, run, cells)
-        offset = sum(map(len, parts)) - start * ratio
-        starts += [round(offset + index * found.size * ratio) for index in run]
-        parts.append(resample(sampling.excerpt(signal, start, stop, rate), rate, low_rate))
-    low = np.concatenate(parts)
-    joins = np.cumsum([0, *map(len, parts)])
-    del parts
+def _separate(
+    sample: Sample, scene: Seating, plan: Plan, least: int, progress: Progress
+) -> tuple[Estimate, bool]:
+    """Return a sample's sources, and whether it took the talkers' turns to find them."""
     masking = plan.method == "cluster"
     search = replace(plan, dereverb=plan.dereverb and not masking)
-    estimate = clip.separate_clip(low, round(low_rate), search, part(progress, 0, 0.65))
-    progress(0.65)
-    if plan.sources is None and len(runs) > 1 and not masking:
-        estimate = without_echoes(estimate, low_rate, joins)
-    out = estimate.sources
+    estimate = clip.separate_clip(sample.audio, round(sample.rate), search, part(progress, 0, 0.85))
+    progress(0.85)
+    if plan.sources is None and len(sample.joins) > 2 and not masking:
+        estimate = without_echoes(estimate, sample)
+    if plan.method in ("room", "cluster"):
+        turns = alone(scene.presence[sample.cells - scene.cells.start])[:, : plan.sources]
+        if guided := guiding.better(estimate, sample, turns, least):
+            return guided, True
+    return estimate, False
+
+
+def learn(
+    signal: Signal,
+    rate: int,
+    found: Scan,
+    scene: Seating,
+    plan: Plan,
+    seats: int,
+    progress: Progress,
+) -> Lesson:
+    """Run the plan on a sample of a scene, chosen to hold up to `seats` seats."""
+    chosen = _pieces(found, scene, rate, signal.shape[1], seats)
+    runs = sampling.joined(chosen)
+    size, low_size = imitation.sizes(sum(map(len, runs)) * found.size / rate, rate)
+    sample = Sample.of(signal, rate, found, runs, scene.cells, low_size / size)
+    # One scene of several need not hold every source that was asked for.
+    least = plan.sources if plan.sources and len(scene.cells) == len(found.levels) else 1
+    estimate, by_turns = _separate(sample, scene, plan, least, part(progress, 0, 0.75))
+    progress(0.75)
+    low, out = sample.audio, estimate.sources
 
     audio, sources = low, out
     if low_size < size:
         best = _treble_pieces(found, chosen, signal.shape[1], seats)
         spans = [(piece.start * found.size, piece.stop * found.size) for piece in best]
         audio = np.concatenate([sampling.excerpt(signal, *span, rate) for span in spans])
-        spots = [starts[np.searchsorted(sampled, piece.start)] for piece in best]
-        below = np.concatenate([fit_length(out[at:], len(best[0]) * cell) for at in spots])
-        sources = _full_band(audio, rate, below, low_rate, estimate.microphones)
+        spots = [sample.starts[np.searchsorted(sample.cells, piece.start)] for piece in best]
+        below = np.concatenate([fit_length(out[at:], len(best[0]) * sample.cell) for at in spots])
+        sources = _full_band(audio, rate, below, sample.rate, estimate.microphones)
 
     progress(0.9)
     separator: Filters | Masks
-    if masking:
-        separator = Masks.of(audio, sources, rate, plan.dereverb)
+    if by_turns or plan.method == "cluster":
+        windows = imitation.TURN_WINDOWS if by_turns else imitation.MASK_WINDOWS
+        separator = Masks.of(audio, sources, rate, windows, plan.dereverb)
+        if low_size < size:
+            separator = separator.with_bass(low, out, low_size / size)
     else:
         taps = imitation.regression(low, out, low_size)
         if low_size < size:
@@ -118,5 +131,4 @@ def learn(
         level = rms(out)
         gate = Gate.of(out / level, low_size, float(level)) if plan.method == "room" else None
         separator = Filters.of(taps, size, imitation.adds_up(out, low), gate)
-    power = np.array([np.square(out[at : at + cell], dtype=float).sum(0) for at in starts])
-    return Lesson(separator, low, low_rate, estimate, sampled, power)
+    return Lesson(separator, sample, estimate, by_turns)

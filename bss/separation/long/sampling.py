@@ -31,11 +31,14 @@ def varied(signatures: Array, count: int) -> list[int]:
     return chosen
 
 
-def pieces(found: Scan, cells: range, each: int, count: int, novel: int) -> list[range]:
-    """Return up to `count` pieces of `each` cells, the most needed first.
+def pieces(
+    found: Scan, cells: range, each: int, count: int, novel: int, alone: Array | None = None
+) -> list[range]:
+    """Return pieces of `each` cells that cover about `count` times as many, most needed first.
 
     The first `novel` cover every seat, however briefly it is heard. The rest are spread evenly
-    over the sound, so that coughs and doors cannot take over the sample.
+    over the sound, so that coughs and doors cannot take over the sample. Given (cells, seats)
+    flags of where each seat is heard alone, they go to the seat that has least so far.
     """
     each = min(each, len(cells))
     total = 2 * (len(cells) // each) - 1  # overlapping, so that one holds most of a remark
@@ -45,12 +48,17 @@ def pieces(found: Scan, cells: range, each: int, count: int, novel: int) -> list
     signatures = found[grid]
     sound = np.vecdot(signatures, signatures).sum(1) + 1e-6
     chosen = varied(signatures, min(novel, count))
-    for left in range(count - len(chosen), 0, -1):
+    alone = np.zeros((len(cells), 0), bool) if alone is None else alone
+    turns = alone[grid - cells.start].sum(1)
+    while len(covered := np.unique(grid[chosen])) <= (count - 1) * each:
         sound[(abs(grid[:, :1] - grid[chosen, 0]) < each).any(1)] = 0
         if not sound.any():
             break
-        share = (left * 0.618 + 0.5) % 1  # golden steps spread evenly whenever they stop
-        chosen.append(int(np.searchsorted(np.cumsum(sound), share * sound.sum())))
+        needy = turns[:, np.argsort(alone[covered - cells.start].sum(0), kind="stable")]
+        offers = (sound * (each / 2 < needy.T) * needy.T**2, sound[None])
+        weights = next(offer for offer in np.concatenate(offers) if offer.any())
+        share = (len(chosen) * 0.618 + 0.5) % 1  # golden steps spread evenly whenever they stop
+        chosen.append(int(np.searchsorted(np.cumsum(weights), share * weights.sum())))
     return [range(grid[k, 0], grid[k, -1] + 1) for k in chosen]
 
 

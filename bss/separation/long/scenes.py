@@ -11,28 +11,32 @@ _PIECE = 4
 _STEP = 12
 _AROUND = 40  # how far the search for a cut looks either way
 _SHORTEST = 10
-_SEAT = 0.75  # the strength of a direction in signature space that takes a seat to explain
+SEAT = 0.75  # the strength of a direction in signature space that takes a seat to explain
 
 
-def _digest(signatures: Array, seats: int) -> Array:
+def digest_of(signatures: Array, seats: int) -> Array:
     """Return a few pieces that hold every seat of these cells, each about equally."""
-    pieces = signatures[: len(signatures) // _PIECE * _PIECE].reshape(
-        -1, _PIECE, signatures.shape[1]
-    )
+    padded = np.pad(signatures, ((0, -len(signatures) % _PIECE), (0, 0)))
+    pieces = padded.reshape(-1, _PIECE, signatures.shape[1])
     return pieces[varied(pieces.copy(), 3 * seats + 4)].reshape(-1, signatures.shape[1])
+
+
+def likeness(digest: Array) -> Array:
+    """Return the products of a digest's cells. It has a large eigenvalue for each seat."""
+    gram = digest @ digest.T
+    np.fill_diagonal(gram, 0)  # what a cell shares with no other is noise
+    return gram
 
 
 def _excess(digest: Array, seats: int) -> float:
     """Return the strength of what so many seats leave unexplained in a digest."""
-    gram = digest @ digest.T
-    np.fill_diagonal(gram, 0)  # what a cell shares with no other is noise
-    return float(np.linalg.eigvalsh(gram)[-1 - seats]) if len(gram) > seats else 0.0
+    return float(np.linalg.eigvalsh(likeness(digest))[-1 - seats]) if len(digest) > seats else 0.0
 
 
 def _explained(signatures: Array, digest: Array, seats: int) -> Array:
     """Return how much of each cell the seats in a digest explain."""
     values, vectors = np.linalg.eigh(digest @ digest.T)
-    basis = vectors[:, -seats:] / np.sqrt(np.maximum(values[-seats:], _SEAT))
+    basis = vectors[:, -seats:] / np.sqrt(np.maximum(values[-seats:], SEAT))
     parts = signatures @ digest.T @ basis
     return np.vecdot(parts, parts)
 
@@ -40,7 +44,7 @@ def _explained(signatures: Array, digest: Array, seats: int) -> Array:
 def _ahead(found: Scan, cut: int, seats: int) -> Array:
     """Return the digest of what follows a cut, less the moment of the change."""
     start = min(cut + 2, len(found.signatures) - _PIECE)
-    return _digest(found[start : start + _AROUND], seats)
+    return digest_of(found[start : start + _AROUND], seats)
 
 
 def _cut(found: Scan, start: int, digests: dict[int, Array], now: int, seats: int) -> int | None:
@@ -53,8 +57,8 @@ def _cut(found: Scan, start: int, digests: dict[int, Array], now: int, seats: in
     near = found[low:high]
     for _ in range(3):
         known = max(end for end in digests if end <= cut)
-        before = _digest(np.concatenate([digests[known], found[known:cut]]), seats)
-        after = _digest(found[cut : cut + _AROUND], seats)
+        before = digest_of(np.concatenate([digests[known], found[known:cut]]), seats)
+        after = digest_of(found[cut : cut + _AROUND], seats)
         lead = np.cumsum(_explained(near, before, seats) - _explained(near, after, seats))
         cut = low + 1 + int(lead.argmax())
     return cut
@@ -69,10 +73,10 @@ def scenes(found: Scan, seats: int) -> list[range]:
     digests = {0: found[0:0]}  # of the scene so far, by where they end
     while total - now >= _PIECE:
         earlier, now = now, min(now + _STEP, total)
-        digest = _digest(np.concatenate([digests[earlier], found[earlier:now]]), seats)
-        if (excess := _excess(digest, seats)) > _SEAT:
+        digest = digest_of(np.concatenate([digests[earlier], found[earlier:now]]), seats)
+        if (excess := _excess(digest, seats)) > SEAT:
             cut = _cut(found, cuts[-1], digests, now, seats)
-            if cut and _excess(_ahead(found, cut, seats), seats) < max(_SEAT, 0.7 * excess):
+            if cut and _excess(_ahead(found, cut, seats), seats) < max(SEAT, 0.7 * excess):
                 cuts.append(now := cut)
                 digests = {cut: found[0:0]}
                 continue

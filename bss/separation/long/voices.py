@@ -11,14 +11,15 @@ Array = np.ndarray
 _PITCHES = (65, 400)  # Hz
 _HARMONICS = 1500  # Hz
 _LAG_RATE = 8000  # Hz; about how finely periods are told apart
-_EDGES = np.geomspace(500, 4300, 21) - 400  # Hz
+_EDGES = np.geomspace(470, 5900, 29) - 400  # Hz
+_TERMS = np.arange(1, 21)
 _QUARTILES = (0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True)
 class Voice:
     pitch: Array  # quartiles, in octaves
-    timbre: Array  # low cepstrum of the mean spectrum, in dB, less its level and tilt
+    timbre: Array  # mean cepstrum in dB, less the level, scaled so that its terms vary alike
 
 
 def pitches(spectra: Array, window: float) -> tuple[Array, Array]:
@@ -38,17 +39,20 @@ def voice(wave: Array, rate: float) -> Voice:
     size = window_size(0.064, rate)
     spectra = np.abs(stft(wave[:, None] / (np.abs(wave).max() + 1e-30), size, size // 2)[:, 0].T)
     loudness = np.vecdot(spectra, spectra)
-    spectra = spectra[loudness >= 0.05 * np.sum(loudness**2) / (loudness.sum() + 1e-30)]
+    spectra = spectra[loudness >= 0.02 * np.sum(loudness**2) / (loudness.sum() + 1e-30)]
     pitch, clarity = pitches(spectra, size / rate)
     edges = np.minimum(_EDGES * size / rate, spectra.shape[1] - 1).astype(int)
     bands = 10 * np.log10(np.add.reduceat(spectra**2 + 1e-12, edges, 1)[:, :-1])
     return Voice(
         np.quantile(pitch[clarity >= np.median(clarity)], _QUARTILES),
-        fft.dct(bands.mean(0), norm="ortho")[2:10],
+        fft.dct(bands.mean(0), norm="ortho")[_TERMS] * np.sqrt(_TERMS),
     )
 
 
-def distance(one: Voice, other: Voice) -> float:
-    """Return how unlike two voices are: about 0.9 for one talker in two seats, and 2 for two."""
-    pitch = np.abs(one.pitch - other.pitch).mean() / 0.25
-    return float(np.hypot(pitch, np.linalg.norm(one.timbre - other.timbre) / 12))
+def likeness(one: Voice, other: Voice) -> float:
+    """Return the log odds that two voices are one talker's: about 2 if so, and -2 if not.
+
+    The constants follow a logistic fit to 243 readers, each heard from two seats of a room.
+    """
+    timbre = np.sqrt(np.mean(np.square(one.timbre - other.timbre)))
+    return float(max(6.4 - 0.5 * timbre - 1.5 * np.abs(one.pitch - other.pitch).mean(), -6))

@@ -7,6 +7,7 @@ python benchmarks/codec.py --whisper     word error rates; slow, and needs torch
 """
 
 import argparse
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -90,6 +91,11 @@ def speed(clips):
             row(bitrate, *fast[:2], mode, *fast[2:], ratios)
 
 
+def words(text):
+    """Only case and punctuation are ignored, so a numeral counts as an error on either side."""
+    return re.findall(r"[a-z']+", text.lower())
+
+
 def word_errors(said, heard):
     """The edit distance between two lists of words."""
     costs = np.arange(len(heard) + 1)
@@ -101,7 +107,7 @@ def word_errors(said, heard):
 
 
 def transcriber():
-    """Return a function from clips to what Whisper hears in each, and one from text to words."""
+    """Return a function from clips to what Whisper hears in each."""
     import soxr
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
@@ -114,12 +120,12 @@ def transcriber():
         tokens = whisper.generate(features, language="en", task="transcribe", max_new_tokens=90)
         return processor.batch_decode(tokens, skip_special_tokens=True)
 
-    return transcribe, lambda text: processor.tokenizer.normalize(text).split()  # Mr. is MISTER
+    return transcribe
 
 
 def whisper(clips):
     """The difference's standard error comes from its spread over the clips."""
-    transcribe, words = transcriber()
+    transcribe = transcriber()
     lines = (DATA / "speech/test/transcripts.tsv").read_text().splitlines()
     texts = dict(line.split("\t") for line in lines)
     said = [words(texts[path.stem]) for path in PATHS]

@@ -14,6 +14,8 @@ from bss.recordings import RATE, voices
 from bss.separation import pipeline
 from bss.separation.long import fitting, swaps
 from bss.separation.long.playback import Stretch, play
+from bss.separation.long.scan import scan
+from bss.separation.room.clip import Plan
 
 SECONDS = 64
 MAN, WOMAN = 1, 0
@@ -32,13 +34,13 @@ def turns(first, start=0, stop=SECONDS):
     return [(at, min(at + 4.2, stop)) for at in range(start + 4 * first, stop, 8)]
 
 
-def scene(*people, mics=2):
+def scene(*people, mics=2, noise=1e-4, **place):
     """Each person is (voice, (seat, spans), ...). Returns the mixture and them at microphone 1."""
     images = [
-        sum(heard(speech(voice, spans), seat, mics) for seat, spans in places)
+        sum(heard(speech(voice, spans), seat, mics, **place) for seat, spans in places)
         for voice, *places in people
     ]
-    mix = sum(images) + hiss(images[0].shape, 1e-4)
+    mix = sum(images) + hiss(images[0].shape, noise)
     return mix.astype(np.float32), np.stack([image[:, 0] for image in images], 1)
 
 
@@ -107,6 +109,64 @@ def test_a_talker_who_moves_keeps_their_output(mics):
     moving = (WOMAN, (1, turns(1, 0, 32)), (2, turns(1, 32)))
     mix, images = scene((MAN, (0, turns(0))), moving, mics=mics)
     assert worst_span(images, bss.separate(mix, RATE).sources, skip=[24, 32]) > 15
+
+
+def thirds(first, start=0, stop=SECONDS):
+    return [(at, min(at + 3.1, stop)) for at in range(start + 3 * first, stop, 9)]
+
+
+@pytest.mark.parametrize("sources", [None, 3])
+def test_a_newcomer_does_not_take_the_first_file_of_one_who_has_moved(sources):
+    mix, images = scene(
+        (MAN, (0, turns(0, 0, 40) + thirds(0, 40))),
+        (WOMAN, (1, turns(1, 0, 16)), (2, turns(1, 16, 40) + thirds(1, 40))),
+        (2, (3, thirds(2, 40))),
+        mics=3,
+    )
+    assert worst_span(images, bss.separate(mix, RATE, sources).sources, skip=[40]) > 12
+
+
+def test_a_move_within_a_scene_is_told():
+    moving = (WOMAN, (1, turns(1, 0, 32)), (2, turns(1, 32)))
+    for (mix, _), moves in (
+        (scene((MAN, (0, turns(0))), moving, mics=3), [34]),
+        (conversation(), []),
+    ):
+        found = scan(mix, RATE, lambda _: None)
+        fitted = fitting.fit_room(mix, RATE, found, Plan("room"), lambda _: lambda _: None)
+        assert [change / RATE for change in fitted.changes] == pytest.approx(moves, abs=3)
+
+
+@pytest.mark.parametrize("rate", [RATE, 44100])
+def test_turns_in_an_echoing_room_with_no_microphone_to_spare(rate):
+    mix, images = scene(*[(k, (k, thirds(k))) for k in range(3)], mics=3, noise=5e-3, echo=2)
+    sources = bss.separate(soxr.resample(mix, RATE, rate), rate).sources
+    assert worst_span(images, soxr.resample(sources, rate, RATE)) > 12
+
+
+def test_a_quiet_guest_in_noise_gets_an_output_and_the_noise_does_not():
+    host, guest = (heard(speech(k, turns(k)), k, echo=1.5) for k in range(2))
+    noise = hiss(host.shape, 0.01)
+    result = bss.separate(host + 0.2 * guest + noise, RATE)
+    sources = paired(np.stack([host[:, 0], guest[:, 0]], 1), result.sources)
+    assert sources[:, 1] @ guest[:, 0] > 0.5 * 0.2 * guest[:, 0] @ guest[:, 0]
+    assert result.verdict.rating == "partial"
+    assert bss.separate(host + noise, RATE).sources.shape[1] == 1
+
+
+def test_a_microphone_that_fails_midway_spoils_the_verdict():
+    mix = conversation()[0].copy()
+    mix[40 * RATE :, 1] = hiss(24 * RATE, 1e-4)
+    assert separated().verdict.rating == "good"
+    assert bss.separate(mix, RATE).verdict.rating == "partial"
+
+
+def test_more_talkers_than_microphones_get_files_and_advice():
+    mix, images = scene(*[(k, (k, thirds(k))) for k in range(3)])
+    result = bss.separate(mix, RATE)
+    assert worst_span(images, result.sources) > 12
+    assert result.verdict.rating == "partial"
+    assert "number of sources" in result.verdict.advice
 
 
 def test_scenes_that_are_fitted_again_give_the_same_samples(monkeypatch):

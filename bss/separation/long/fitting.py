@@ -13,14 +13,13 @@ from bss.separation.long.learning import SAMPLE_SECONDS, Lesson, learn
 from bss.separation.long.playback import Render, Stretch, filtered
 from bss.separation.long.scan import Scan
 from bss.separation.long.scenes import scenes
-from bss.separation.long.seating import seating
+from bss.separation.long.seating import MOST_SEATS, seating
 from bss.separation.long.swaps import swaps
 from bss.separation.placement import MOST_SOURCES
 from bss.separation.result import Verdict
 from bss.separation.room.clip import Plan
 
 Array = np.ndarray
-_MOST_SEATS = 8  # in one scene, unless more sources are asked for
 _SAMPLE_VALUES = 4 << 20  # samples times channels
 _WEIGHTY = 0.1  # the share of the time that gives a scene a say in the verdict
 _KEPT_BYTES = 64 << 20  # of separators; those of later scenes are fitted again when needed
@@ -99,24 +98,20 @@ def fit_room(
     pace(seconds) gives the callback for progress once it is known how much audio will be searched.
     """
     length, channels = signal.shape
-    used = sampling.useful_channels(
-        found, _MOST_SEATS if plan.method == "cluster" else MOST_SOURCES
-    )
+    used = sampling.useful_channels(found, MOST_SEATS if plan.method == "cluster" else MOST_SOURCES)
     view = View(signal, range(length), used)
-    seats = max(2, plan.sources or min(channels, _MOST_SEATS))
+    seats = max(2, plan.sources or min(channels, MOST_SEATS))
     parts = scenes(found, seats)
     seconds = np.cumsum([0, *(min(len(p) * found.size / rate, SAMPLE_SECONDS) for p in parts)])
     progress, shares = pace(seconds[-1] * len(used) / channels), seconds / seconds[-1]
-    most = plan.sources or (_MOST_SEATS if plan.method == "room" else seats)
     longest, kept = max(parts, key=len), 0
 
-    def study(cells: range, step: Progress) -> tuple[Lesson, bool]:
-        scene = seating(found, cells, seats, max(seats, most))
-        return learn(view, rate, found, scene, plan, seats, step), scene.crowded
+    def study(cells: range, step: Progress) -> Lesson:
+        return learn(view, rate, found, seating(found, cells, seats), plan, seats, step)
 
     def fit(cells: range, step: Progress) -> _Scene:
         nonlocal kept
-        lesson, crowded = study(cells, step)
+        lesson = study(cells, step)
         heard, presence = identity.seats(found, cells, lesson)
         verdict = None
         if cells is longest or len(cells) > _WEIGHTY * len(found.levels):
@@ -124,6 +119,7 @@ def fit_room(
         kept += lesson.separator.nbytes
         known = lesson.separator if kept <= _KEPT_BYTES or cells is parts[0] else None
         trades, estimate = swaps(presence, found.pitch[cells]), lesson.estimate
+        crowded = lesson.seats > seats
         step(1)
         return _Scene(
             cells, known, heard, trades, estimate.levels, estimate.microphones, verdict, crowded
@@ -135,7 +131,7 @@ def fit_room(
     )
 
     def prepare(scene: _Scene, columns: list[int]) -> Render:
-        separator = scene.separator or study(scene.cells, lambda _: None)[0].separator
+        separator = scene.separator or study(scene.cells, lambda _: None).separator
         if columns == list(range(cast.size)):
             return filtered(view, rate, separator)
         routing = np.eye(cast.size, dtype=np.float32)[columns]

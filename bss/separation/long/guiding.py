@@ -34,9 +34,7 @@ def _by_turns(sample: Sample, alone: Array) -> Estimate:
     grid = Grid(len(audio), window_size(recipe.first_window(seconds), rate))
     x = grid.analyse(audio)
     white = linalg.whiten(x, min(cluster.MOST_CHANNELS, count + 2))
-    times = np.linspace(0, len(audio), grid.frames)
-    cell = np.maximum(np.searchsorted(sample.starts, times) - 1, 0)
-    known = alone[cell].T & (abs(times - sample.starts[cell] - sample.cell / 2) <= sample.cell / 2)
+    known = sample.frames(alone, grid.frames)
     prior = np.repeat(known[None, :, :, None] + np.float32(0.01), LANES, 3)
     weights = prior**2 / (power_of(white).sum(1, keepdims=True) + 1e-9)
     mask, weights = posterior(white, cluster.shapes_under(white, weights), prior)
@@ -68,7 +66,6 @@ def better(blind: Estimate, sample: Sample, alone: Array, least: int) -> Estimat
 
     alone: (cells, seats) flags of the sample's cells in which each seat is heard alone.
     """
-    alone = alone[:, alone.sum(0) > 1]
     sure = alone.sum(0) >= _SURE
     close = len(set(blind.microphones)) > 1  # masks hear everyone at the first microphone
     if close or alone.shape[1] < least or np.count_nonzero(sure) < 2:

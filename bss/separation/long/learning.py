@@ -13,6 +13,7 @@ from bss.separation.long.resting import Gate
 from bss.separation.long.sample import Sample
 from bss.separation.long.scan import Scan
 from bss.separation.long.seating import Seating, alone
+from bss.separation.long.vetting import real_seats
 from bss.separation.placement import Estimate
 from bss.separation.room import clip, treble
 from bss.separation.room.clip import Plan
@@ -33,6 +34,7 @@ class Lesson:
     sample: Sample
     estimate: Estimate
     by_turns: bool  # whether the estimate is guided by the scan, rather than blind
+    seats: int  # that are heard alone in the sample
 
 
 def _pieces(found: Scan, scene: Seating, rate: int, channels: int, seats: int) -> list[range]:
@@ -72,7 +74,7 @@ def _full_band(
 
 
 def _separate(
-    sample: Sample, scene: Seating, plan: Plan, least: int, progress: Progress
+    sample: Sample, turns: Array, plan: Plan, least: int, progress: Progress
 ) -> tuple[Estimate, bool]:
     """Return a sample's sources, and whether it took the talkers' turns to find them."""
     masking = plan.method == "cluster"
@@ -81,11 +83,10 @@ def _separate(
     progress(0.85)
     if plan.sources is None and len(sample.joins) > 2 and not masking:
         estimate = without_echoes(estimate, sample)
-    if plan.method in ("room", "cluster"):
-        turns = alone(scene.presence[sample.cells - scene.cells.start])[:, : plan.sources]
-        if guided := guiding.better(estimate, sample, turns, least):
-            return guided, True
-    return estimate, False
+    if plan.method not in ("room", "cluster"):
+        return estimate, False
+    guided = guiding.better(estimate, sample, turns[:, : plan.sources], least)
+    return (guided, True) if guided else (estimate, False)
 
 
 def learn(
@@ -104,7 +105,8 @@ def learn(
     sample = Sample.of(signal, rate, found, runs, scene.cells, low_size / size)
     # One scene of several need not hold every source that was asked for.
     least = plan.sources if plan.sources and len(scene.cells) == len(found.levels) else 1
-    estimate, by_turns = _separate(sample, scene, plan, least, part(progress, 0, 0.75))
+    turns = real_seats(sample, alone(scene.presence[sample.cells - scene.cells.start]))
+    estimate, by_turns = _separate(sample, turns, plan, least, part(progress, 0, 0.75))
     progress(0.75)
     low, out = sample.audio, estimate.sources
 
@@ -131,4 +133,4 @@ def learn(
         level = rms(out)
         gate = Gate.of(out / level, low_size, float(level)) if plan.method == "room" else None
         separator = Filters.of(taps, size, imitation.adds_up(out, low), gate)
-    return Lesson(separator, sample, estimate, by_turns)
+    return Lesson(separator, sample, estimate, by_turns, turns.shape[1])

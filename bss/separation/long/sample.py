@@ -37,6 +37,12 @@ class Sample:
         cell = int(found.size * ratio)
         return cls(audio, rate * ratio, joins, np.concatenate(runs), np.array(starts), cell)
 
+    def frames(self, flags: Array, count: int) -> Array:
+        """Turn (cells, seats) flags into (seats, frames) ones, for frames that span the sample."""
+        times = np.linspace(0, len(self.audio), count)
+        cell = np.maximum(np.searchsorted(self.starts, times) - 1, 0)
+        return flags[cell].T & (abs(times - self.starts[cell] - self.cell / 2) <= self.cell / 2)
+
     def power(self, sources: Array) -> Array:
         """Return the (cells, sources) energy of what was separated from this sample."""
         cells = (sources[at : at + self.cell] for at in self.starts)

@@ -9,6 +9,7 @@ from bss.separation.long.scenes import SEAT, digest_of, likeness
 
 Array = np.ndarray
 PLAIN = 0.45  # the presence of a seat that is plainly heard
+MOST_SEATS = 8  # in one scene, unless more sources are asked for
 _CHUNK = 256  # cells in memory at once
 # A seat too many is more than a passing sound if it is alone in so many cells, and such a share.
 _TALKER, _TALKER_SHARE = 4, 0.03
@@ -18,8 +19,7 @@ _ONE_SEAT = 0.5  # cosine between signatures that differ only by what is said
 @dataclass(frozen=True)
 class Seating:
     cells: range
-    presence: Array  # (cells, seats): about 1 for a seat that is heard alone
-    crowded: bool  # whether it has more talkers than it has room for
+    presence: Array  # (cells, seats): about 1 for a seat that is heard alone; busiest first
 
 
 def presence_of(found: Scan, cells: range, signatures: Array) -> Array:
@@ -53,8 +53,8 @@ def _purest(rows: Array, count: int) -> Array:
     return weights @ rows
 
 
-def seating(found: Scan, cells: range, room: int, most: int) -> Seating:
-    """Find the `room` busiest seats, and up to `most` if the further ones are plainly talkers.
+def seating(found: Scan, cells: range, room: int) -> Seating:
+    """Find the `room` busiest seats, and any further ones that are plainly talkers.
 
     A seat that is never heard above the others is missed.
     """
@@ -63,7 +63,7 @@ def seating(found: Scan, cells: range, room: int, most: int) -> Seating:
         rows = digest_of(np.concatenate([rows, found[at : min(at + _CHUNK, cells.stop)]]), room + 2)
     count = int(np.count_nonzero(np.linalg.eigvalsh(likeness(rows)) > SEAT))
     if not count:
-        return Seating(cells, np.zeros((len(cells), 0)), False)
+        return Seating(cells, np.zeros((len(cells), 0)))
     signatures = _purest(rows, count)
     unit = signatures[:, 1:] / np.linalg.norm(signatures[:, 1:], axis=1, keepdims=True)
     signatures = signatures[np.tril(unit @ unit.T, -1).max(1) < _ONE_SEAT]
@@ -71,4 +71,4 @@ def seating(found: Scan, cells: range, room: int, most: int) -> Seating:
     heard = alone(presence).sum(0)
     order = np.argsort(-heard, kind="stable")
     talkers = np.count_nonzero(heard >= max(_TALKER, _TALKER_SHARE * len(cells)))
-    return Seating(cells, presence[:, order[: np.clip(talkers, room, most)]], bool(talkers > room))
+    return Seating(cells, presence[:, order[: max(min(talkers, MOST_SEATS), room)]])

@@ -59,9 +59,9 @@ def test_a_late_recorder_with_its_own_clock_separates_as_well_once_it_runs():
     assert score(sources, RATE) > score(clean(), RATE) - 1.5
 
 
-def test_a_clap_does_not_change_the_verdict():
-    clap = heard(np.pad(hiss(80, 1), (3 * RATE, 3 * RATE - 80)), 0)
-    audio = MIX + 30 * MIX.std() * clap / np.abs(clap).max()
+def test_a_knock_on_a_microphone_does_not_change_the_verdict():
+    audio, knock = room(talkers(10)[:, :2]), np.convolve(hiss(4000, 0.3), 0.95 ** np.arange(99))
+    audio[3 * RATE : 3 * RATE + 4000, 0] += knock[:4000] * np.exp(-np.arange(4000) / 1000)
     assert bss.separate(audio, RATE, 2).verdict.rating == "good"
 
 

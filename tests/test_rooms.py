@@ -54,6 +54,13 @@ def test_outputs_add_up_to_the_first_microphone():
     assert difference_db(separated().sources.sum(1), scene().mixture[:, 0]) < -80
 
 
+def test_talkers_who_take_turns_gain_from_their_rests():
+    time = np.arange(len(voices()[0]))[:, None] / RATE
+    dry = voices()[0][:, :2] * np.hstack([time < 9, (time > 9) & (time < 11.5)])
+    made = bss.mix(dry, RATE, rt60=0.4, snr=40, seed=1)
+    assert gain(made, bss.separate(made.mixture, RATE)) > 29  # 25 dB if rests are not used
+
+
 def test_spare_microphones_help():
     made = scene(2, 4)
     assert gain(made, separated(2, 4)) > gain(made, bss.separate(made.mixture[:, :2], RATE)) + 2

@@ -18,7 +18,8 @@ from bss.separation.result import Verdict
 from bss.separation.room import counting
 
 Array = np.ndarray
-_GOOD_DB = 52.0  # of `_Signs.clarity`
+_GOOD_DB = 54.0  # of `_Signs.clarity`
+_MOST_NOVEL_DB = 14.0
 _DISTINCT_DB, _CLEAR_DB = 3.6, 4.5  # the least novelty of any output, to pass and to be good
 
 _CAUSES = {
@@ -89,8 +90,9 @@ class _Signs:
 
     @property
     def clarity(self) -> float:
-        # Each further output takes some novelty from the rest by chance.
-        return self.novelty.mean() + self.novelty.max() - self.leak + 2 * self.outputs
+        # Hushed pauses make any output novel, and each further output takes some from the rest.
+        novelty = np.minimum(self.novelty, _MOST_NOVEL_DB)
+        return novelty.mean() + novelty.max() - self.leak + 2 * self.outputs
 
 
 def _shared(y: Array) -> float:

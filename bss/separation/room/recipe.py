@@ -10,7 +10,7 @@ from bss.dsp.signal import Progress, part
 from bss.dsp.stft import window_size
 from bss.dsp.tiles import Grid
 from bss.separation.placement import Estimate, microphones_for
-from bss.separation.room import counting, crosstalk, demix, refit
+from bss.separation.room import counting, crosstalk, demix, refit, rests
 from bss.separation.room.kernels import normalise
 
 Array = np.ndarray
@@ -73,7 +73,9 @@ def finish(
         return out
     long = Grid.timed(len(audio), rate, window, lowest=lowest)
     short = Grid.timed(len(audio), rate, 0.064, overlap=2, lowest=lowest)
-    return crosstalk.cancel(out, long, short, len(set(microphones)) == 1, steps)
+    together = len(set(microphones)) == 1
+    out = crosstalk.cancel(out, long, short, together, steps)
+    return rests.hush(out, Grid(len(audio), share, 2), rate) if together else out
 
 
 def separate(

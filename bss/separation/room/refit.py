@@ -7,6 +7,7 @@ import numpy as np
 from bss.dsp import linalg, simd, tiles
 from bss.dsp.tiles import Grid
 from bss.separation.room.kernels import local_weights, normalise, power_of, share_out, steer_locally
+from bss.separation.room.rests import LONG_REST, awake
 
 Array = np.ndarray
 _LOADING = 2e-2
@@ -95,7 +96,12 @@ def improve(
         past = [2]  # spare channels could cancel a source with the frame that overlaps it most
     else:
         past = [1, 2] if window < 0.6 and sources == 2 and grid.frames > 60 else [1]
-    dry = beamform(white, grid.analyse(estimate), past)
+    # The noise in a brief talker's long rests would outweigh their words in both fits.
+    y = grid.analyse(estimate)
+    gains = awake(y, grid.hop / rate, LONG_REST)
+    y *= gains
+    dry = beamform(white, y, past)
+    dry *= gains
     normalise(dry)
     filters = room_filters(x, dry, 2 if window > 0.6 else 2 + len(past))
     if share is None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from bss.dsp.signal import Progress, Signal
+from bss.dsp.threads import serial_blas
 from bss.errors import BssError
 from bss.io.models import DEFAULT, load_model, shipped_model
 from bss.speech import encoder, synthesis
@@ -41,6 +42,7 @@ AnyModel = Model | str | os.PathLike[str] | None
 USUAL_BLOCK = USUAL_FRAMES / FRAME_RATE
 
 
+@serial_blas
 def encode(
     audio: Signal,
     rate: float,
@@ -63,6 +65,7 @@ def encode(
     return encoder.encode(_columns(audio), rate, _model(model), layout, bitrate, progress)
 
 
+@serial_blas
 def decode(data: bytes, *, model: AnyModel = None) -> tuple[np.ndarray, int]:
     """Return float32 audio with the input's duration, timing and loudness, and its rate, 8 kHz."""
     return np.concatenate(list(decode_blocks(data, model=model))), RATE

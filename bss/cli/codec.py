@@ -1,6 +1,6 @@
 """`bss encode`, `bss decode` and `bss train`."""
 
-from contextlib import AbstractContextManager
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,13 +25,6 @@ ModelFile = Annotated[
 
 def output_file(metavar: str) -> Any:
     return typer.Option("--output", "-o", metavar=metavar, readable=False, help="File to write.")
-
-
-def one_thread() -> AbstractContextManager[Any]:
-    """The matrices are so small that more threads would only spin. Import numpy first."""
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(1)
 
 
 @app.command(
@@ -76,7 +69,6 @@ def encode(
         staged(filter(None, [output, plot]), force=force, inputs=inputs) as stage,
         open_speech(input, output.parent) as audio,
         progress_bar("Encoding") as progress,
-        one_thread(),
     ):
         data = codec.encode(
             audio, audio.rate, bitrate, factors=factors, block=block, model=model, progress=progress
@@ -110,6 +102,7 @@ def decode(
 ) -> None:
     """Turn coded speech back into sound, at 8 kHz."""
     from bss import codec
+    from bss.dsp.threads import serial_blas
     from bss.io.speech import about, read_coded
     from bss.io.writer import ColumnWriter, gain_note
     from bss.speech.frames import RATE
@@ -124,7 +117,7 @@ def decode(
         with (
             ColumnWriter(stage, output, container.samples, RATE) as writer,
             progress_bar("Decoding") as progress,
-            one_thread(),
+            serial_blas,
         ):
             for block in sound:
                 writer.write(block)
@@ -134,7 +127,12 @@ def decode(
         message(note)
     seconds = container.samples / RATE
     if json:
-        facts = {"output": output, "seconds": seconds, "rate": RATE, "gain": gain}
+        facts = {
+            "output": output,
+            "seconds": seconds,
+            "rate": RATE,
+            "gain_db": 20 * math.log10(gain),
+        }
         print_json(facts | {"model": container.model})
     else:
         say(f"Wrote {output}: {seconds:.1f} s at 8 kHz.")

@@ -18,7 +18,7 @@ _INSTALLED = int(Path(__file__).with_name("simd.py").stat().st_mtime)
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that releases the GIL, keeping the machine code on disk if possible."""
     compiled: Any = numba.njit(function, nogil=True, fastmath=True, error_model="numpy")
-    # No folder that numba knows of can be written, or a later numba keeps its files another way.
+    # No folder can be written, compiling is switched off, or numba keeps its files another way.
     with suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
         compiled._cache._cache_file = _Labelled(compiled._cache._cache_file)

@@ -12,9 +12,10 @@ from microphones import Looped, heard, hiss, room, snr, talkers
 import bss
 from bss.recordings import RATE, voices
 from bss.separation import pipeline
-from bss.separation.long import fitting, swaps
+from bss.separation.long import fitting, learning, swaps
 from bss.separation.long.playback import Stretch, play
 from bss.separation.long.scan import scan
+from bss.separation.placement import Estimate
 from bss.separation.room.clip import Plan
 
 SECONDS = 64
@@ -138,15 +139,25 @@ def test_a_move_within_a_scene_is_told():
 
 
 @pytest.mark.parametrize("rate", [RATE, 44100])
-def test_turns_in_an_echoing_room_with_no_microphone_to_spare(rate):
-    mix, images = scene(*[(k, (k, thirds(k))) for k in range(3)], mics=3, noise=5e-3, echo=2)
+def test_a_seat_that_the_search_loses_is_found_by_its_turns(rate, monkeypatch):
+    def astray(*arguments):
+        found = search(*arguments)
+        faintest = found.sources.std(0).argmin()
+        merged = np.delete(found.sources, faintest, 1)
+        merged[:, 0] += found.sources[:, faintest]
+        return Estimate(merged, found.levels[:, :2], (0, 0))
+
+    search = learning.clip.separate_clip
+    monkeypatch.setattr(learning.clip, "separate_clip", astray)
+    apart = [turns(k, 0, 48) + turns(k, 56) for k in range(2)]
+    mix, images = scene((0, (0, apart[0])), (1, (1, apart[1])), (2, (2, [(49, 55)])), mics=3)
     sources = bss.separate(soxr.resample(mix, RATE, rate), rate).sources
-    assert worst_span(images, soxr.resample(sources, rate, RATE)) > 12
+    assert worst_span(images, soxr.resample(sources, rate, RATE)) > 20
 
 
 def test_a_quiet_guest_in_noise_gets_an_output_and_the_noise_does_not():
     host, guest = (heard(speech(k, turns(k)), k, echo=1.5) for k in range(2))
-    noise = hiss(host.shape, 0.01)
+    noise = hiss(host.shape, 0.015)
     result = bss.separate(host + 0.2 * guest + noise, RATE)
     sources = paired(np.stack([host[:, 0], guest[:, 0]], 1), result.sources)
     assert sources[:, 1] @ guest[:, 0] > 0.5 * 0.2 * guest[:, 0] @ guest[:, 0]
@@ -162,8 +173,9 @@ def test_a_microphone_that_fails_midway_spoils_the_verdict():
 
 
 def test_more_talkers_than_microphones_get_files_and_advice():
-    mix, images = scene(*[(k, (k, thirds(k))) for k in range(3)])
-    result = bss.separate(mix, RATE)
+    each = [heard(speech(k, thirds(k)), k) * [1, 8 if k == 2 else 1] for k in range(3)]
+    images = np.stack([image[:, 0] for image in each], 1)
+    result = bss.separate(sum(each) + hiss(each[0].shape, 1e-4), RATE)
     assert worst_span(images, result.sources) > 12
     assert result.verdict.rating == "partial"
     assert "number of sources" in result.verdict.advice

@@ -1,15 +1,15 @@
 """Separating a recording that does not fit in memory. docs/long-recordings.md explains it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from itertools import pairwise
 
 import numpy as np
 
 from bss.dsp.signal import Progress, Signal, part
 from bss.separation.long import identity, judging, sampling
-from bss.separation.long.imitation import Filters, Masks
-from bss.separation.long.learning import SAMPLE_SECONDS, Lesson, learn
+from bss.separation.long.learning import SAMPLE_SECONDS, Lesson, Separators, learn
 from bss.separation.long.playback import Render, Stretch, filtered
 from bss.separation.long.scan import Scan
 from bss.separation.long.scenes import scenes
@@ -64,7 +64,8 @@ class _Scene:
     """What is kept of a scene's lesson."""
 
     cells: range
-    separator: Filters | Masks | None
+    separators: Separators | None
+    calm: Sequence[range]
     seats: list[identity.Seat]
     trades: list[tuple[int, int, int]]
     levels: Array
@@ -116,13 +117,21 @@ def fit_room(
         verdict = None
         if cells is longest or len(cells) > _WEIGHTY * len(found.levels):
             verdict = judging.of_scene(lesson, heard, whole=len(parts) == 1)
-        kept += lesson.separator.nbytes
-        known = lesson.separator if kept <= _KEPT_BYTES or cells is parts[0] else None
+        kept += lesson.separators.nbytes
+        known = lesson.separators if kept <= _KEPT_BYTES or cells is parts[0] else None
         trades, estimate = swaps(presence, found.pitch[cells]), lesson.estimate
         crowded = lesson.seats > seats
         step(1)
         return _Scene(
-            cells, known, heard, trades, estimate.levels, estimate.microphones, verdict, crowded
+            cells,
+            known,
+            lesson.separators.calm,
+            heard,
+            trades,
+            estimate.levels,
+            estimate.microphones,
+            verdict,
+            crowded,
         )
 
     fits = [fit(cells, part(progress, *shares[k : k + 2])) for k, cells in enumerate(parts)]
@@ -130,30 +139,37 @@ def fit_room(
         [scene.seats for scene in fits], [scene.trades for scene in fits], plan.sources, channels
     )
 
-    def prepare(scene: _Scene, columns: list[int]) -> Render:
-        separator = scene.separator or study(scene.cells, lambda _: None).separator
+    @lru_cache(maxsize=1)
+    def again(cells: range) -> Separators:
+        return study(cells, lambda _: None).separators
+
+    def prepare(scene: _Scene, cell: int, columns: list[int]) -> Render:
+        separator = (scene.separators or again(scene.cells)).at(cell)
         if columns == list(range(cast.size)):
             return filtered(view, rate, separator)
         routing = np.eye(cast.size, dtype=np.float32)[columns]
         return filtered(view, rate, lambda audio: separator(audio) @ routing)
 
     levels, microphones, stretches = np.zeros((channels, cast.size)), dict[int, int](), []
+    changes = set(cast.moves)
     for scene, columns in zip(fits, cast.columns, strict=True):
         for k, column in enumerate(columns):
             mine = scene.levels[:, k] / (scene.levels[:, k].sum() + 1e-300)
             levels[used, column] += mine * scene.seats[k].share * len(scene.cells)
             microphones.setdefault(column, used[scene.microphones[k]])
-        for cell, one, other in scene.trades:
-            stop = scene.cells[cell] * found.size
-            stretches.append(Stretch(stop, partial(prepare, scene, columns)))
-            trade = {columns[one]: columns[other], columns[other]: columns[one]}
-            columns = [trade.get(column, column) for column in columns]
-        stop = length if scene is fits[-1] else scene.cells.stop * found.size
-        stretches.append(Stretch(stop, partial(prepare, scene, columns)))
+        trades = [(scene.cells[cell], one, other) for cell, one, other in scene.trades]
+        edges = {edge for run in (scene.cells, *scene.calm) for edge in (run.start, run.stop)}
+        for first, end in pairwise(sorted(edges | {cell for cell, *_ in trades})):
+            for one, other in (pair for cell, *pair in trades if cell == first):
+                trade = {columns[one]: columns[other], columns[other]: columns[one]}
+                columns = [trade.get(column, column) for column in columns]
+            stop = length if end == len(found.levels) else end * found.size
+            stretches.append(Stretch(stop, partial(prepare, scene, first, columns)))
+        changes |= {scene.cells.start, *(cell for cell, *_ in trades)}
     verdict = judging.of_recording(
         [scene.verdict for scene in fits if scene.verdict],
         crowded=cast.shared or any(scene.crowded for scene in fits),
     )
-    changes = {each.stop for each in stretches[:-1]} | {cell * found.size for cell in cast.moves}
+    times = tuple(int(cell) * found.size for cell in sorted(changes) if cell)
     places = tuple(microphones.get(column, 0) for column in range(cast.size))
-    return Fitted(stretches, levels, places, verdict, tuple(sorted(map(int, changes))))
+    return Fitted(stretches, levels, places, verdict, times)

@@ -5,6 +5,8 @@ two of them sharing an output. And with no microphone to spare, no filter parts 
 echoing room. The turns themselves show each seat's place, from which masks do far better.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from bss.dsp import linalg, tiles
@@ -24,7 +26,17 @@ _SWEEPS = 3
 _LEAKY_DB = -16.0  # a search that leaks less of every seat is kept
 _APART_DB, _BETTER_DB = -8.0, 5.0  # what masks must reach, and gain, on the leakiest seat
 _LOST_DB = -7.0  # a search that leaks more of a seat is not kept, whatever else it found
-_SURE = 3  # cells of a seat alone that it takes to find fault with a search
+_CLEAN_DB = -25.0  # masks do not beat a search that leaks less of a seat
+_SURE = 3  # cells of a seat alone that it takes to add an output to a search's
+
+
+@dataclass(frozen=True)
+class Guided:
+    """One source for each seat, and what the blind search is still good for."""
+
+    estimate: Estimate
+    clean: Array  # which seats the search separates at least as well
+    routing: Array  # (the search's outputs, seats): whose each one is
 
 
 def _by_turns(sample: Sample, alone: Array) -> Estimate:
@@ -46,10 +58,14 @@ def _by_turns(sample: Sample, alone: Array) -> Estimate:
     return Estimate(masks(sample.audio), levels, (0,) * count)
 
 
-def _leaks(power: Array, alone: Array) -> Array:
-    """Return how much of each seat, in dB, misses an output of its own."""
+def _held(power: Array, alone: Array) -> Array:
+    """Return the (seats, outputs) shares of each seat's turns, from (cells, outputs) power."""
     shares = power / (power.sum(1, keepdims=True) + 1e-300)
-    held = np.array([np.median(shares[cells], 0) for cells in alone.T])
+    return np.array([np.median(shares[cells], 0) for cells in alone.T])
+
+
+def _leaks(held: Array) -> Array:
+    """Return how much of each seat, in dB, misses an output of its own."""
     own = held.argmax(0)[held.argmax(1)] == np.arange(len(held))
     return 10 * np.log10(np.maximum(1 - held.max(1) * own, 1e-4))
 
@@ -61,20 +77,24 @@ def _hears_more(blind: Estimate, guided: Estimate, sample: Sample) -> bool:
     return bool(counting.novelty(bands[:, :count], bands[:, count:])[0].max() > counting.OWN_DB)
 
 
-def better(blind: Estimate, sample: Sample, alone: Array, least: int) -> Estimate | None:
+def better(blind: Estimate, sample: Sample, alone: Array, least: int) -> Guided | None:
     """Return an estimate by masks, of at least `least` sources, if it beats the blind one.
 
     alone: (cells, seats) flags of the sample's cells in which each seat is heard alone.
     """
-    sure = alone.sum(0) >= _SURE
+    sure = (alone.sum(0) >= _SURE) | (blind.sources.shape[1] >= alone.shape[1])
     close = len(set(blind.microphones)) > 1  # masks hear everyone at the first microphone
     if close or alone.shape[1] < least or np.count_nonzero(sure) < 2:
         return None
-    before = _leaks(sample.power(blind.sources), alone)[sure].max()
-    if before < _LEAKY_DB:
+    held = _held(sample.power(blind.sources), alone)
+    before = _leaks(held)
+    if (worst := before[sure].max()) < _LEAKY_DB:
         return None
     guided = _by_turns(sample, alone)
-    after = _leaks(sample.power(guided.sources), alone)[sure].max()
-    if after > min(_APART_DB, before - _BETTER_DB):
+    after = _leaks(_held(sample.power(guided.sources), alone))
+    if after[sure].max() > min(_APART_DB, worst - _BETTER_DB):
         return None
-    return None if before < _LOST_DB and _hears_more(blind, guided, sample) else guided
+    if worst < _LOST_DB and _hears_more(blind, guided, sample):
+        return None
+    routing = np.eye(len(held), dtype=np.float32)[held.argmax(0)]
+    return Guided(guided, before < np.maximum(after, _CLEAN_DB), routing)

@@ -131,9 +131,9 @@ class Masks:
         shapes = []
         for size, high in zip(self.sizes, self.shapes, strict=True):
             low = _shapes(audio / self.gains, sources, 4 * round(size * ratio / 4))
-            edge = round(0.9 * len(low))
-            shapes.append(high.copy())
-            shapes[-1][:edge] = low[:edge]
+            both, edge = tiles.by_bin(high).copy(), round(0.45 * size * ratio)
+            both[:edge] = tiles.by_bin(low)[:edge]
+            shapes.append(tiles.by_tile(both))
         return replace(self, shapes=tuple(shapes))
 
     @property

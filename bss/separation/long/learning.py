@@ -1,5 +1,6 @@
 """Separating a sample of one scene, and learning from it how to separate the whole scene."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,10 +28,29 @@ _PIECE = (4, 7)  # cells
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """A separated sample, at the search's rate, and the separator that imitates it."""
+class Separators:
+    """What separates a scene. Masks give way to filters in runs of cells where those do better."""
 
-    separator: Filters | Masks
+    usual: Filters | Masks
+    calm: Sequence[range] = ()
+    filters: tuple[Filters, Array] | None = None  # and their routing to the usual outputs
+
+    @property
+    def nbytes(self) -> int:
+        return self.usual.nbytes + (self.filters[0].nbytes if self.filters else 0)
+
+    def at(self, cell: int) -> Callable[[Array], Array]:
+        if self.filters and any(cell in run for run in self.calm):
+            filters, routing = self.filters
+            return lambda audio: filters(audio) @ routing
+        return self.usual
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A separated sample, at the search's rate, and what imitates it."""
+
+    separators: Separators
     sample: Sample
     estimate: Estimate
     by_turns: bool  # whether the estimate is guided by the scan, rather than blind
@@ -73,20 +93,13 @@ def _full_band(
     return above * level + raised(below)
 
 
-def _separate(
-    sample: Sample, turns: Array, plan: Plan, least: int, progress: Progress
-) -> tuple[Estimate, bool]:
-    """Return a sample's sources, and whether it took the talkers' turns to find them."""
+def _search(sample: Sample, plan: Plan, progress: Progress) -> Estimate:
     masking = plan.method == "cluster"
     search = replace(plan, dereverb=plan.dereverb and not masking)
-    estimate = clip.separate_clip(sample.audio, round(sample.rate), search, part(progress, 0, 0.85))
-    progress(0.85)
-    if plan.sources is None and len(sample.joins) > 2 and not masking:
-        estimate = without_echoes(estimate, sample)
-    if plan.method not in ("room", "cluster"):
-        return estimate, False
-    guided = guiding.better(estimate, sample, turns[:, : plan.sources], least)
-    return (guided, True) if guided else (estimate, False)
+    estimate = clip.separate_clip(sample.audio, round(sample.rate), search, progress)
+    progress(1)
+    doubtful = plan.sources is None and len(sample.joins) > 2 and not masking
+    return without_echoes(estimate, sample) if doubtful else estimate
 
 
 def learn(
@@ -103,34 +116,46 @@ def learn(
     runs = sampling.joined(chosen)
     size, low_size = imitation.sizes(sum(map(len, runs)) * found.size / rate, rate)
     sample = Sample.of(signal, rate, found, runs, scene.cells, low_size / size)
-    # One scene of several need not hold every source that was asked for.
-    least = plan.sources if plan.sources and len(scene.cells) == len(found.levels) else 1
-    turns = real_seats(sample, alone(scene.presence[sample.cells - scene.cells.start]))
-    estimate, by_turns = _separate(sample, turns, plan, least, part(progress, 0, 0.75))
-    progress(0.75)
-    low, out = sample.audio, estimate.sources
+    low = sample.audio
 
-    audio, sources = low, out
-    if low_size < size:
+    def at_full_rate(estimate: Estimate) -> tuple[Array, Array]:
         best = _treble_pieces(found, chosen, signal.shape[1], seats)
         spans = [(piece.start * found.size, piece.stop * found.size) for piece in best]
         audio = np.concatenate([sampling.excerpt(signal, *span, rate) for span in spans])
         spots = [sample.starts[np.searchsorted(sample.cells, piece.start)] for piece in best]
-        below = np.concatenate([fit_length(out[at:], len(best[0]) * sample.cell) for at in spots])
-        sources = _full_band(audio, rate, below, sample.rate, estimate.microphones)
+        below = [fit_length(estimate.sources[at:], len(best[0]) * sample.cell) for at in spots]
+        return audio, _full_band(
+            audio, rate, np.concatenate(below), sample.rate, estimate.microphones
+        )
 
-    progress(0.9)
-    separator: Filters | Masks
-    if by_turns or plan.method == "cluster":
-        windows = imitation.TURN_WINDOWS if by_turns else imitation.MASK_WINDOWS
-        separator = Masks.of(audio, sources, rate, windows, plan.dereverb)
-        if low_size < size:
-            separator = separator.with_bass(low, out, low_size / size)
-    else:
+    def masks(estimate: Estimate, windows: tuple[float, ...]) -> Masks:
+        if low_size == size:
+            return Masks.of(low, estimate.sources, rate, windows, plan.dereverb)
+        high = Masks.of(*at_full_rate(estimate), rate, windows, plan.dereverb)
+        return high.with_bass(low, estimate.sources, low_size / size)
+
+    def filters(estimate: Estimate) -> Filters:
+        out, level = estimate.sources, rms(estimate.sources)
         taps = imitation.regression(low, out, low_size)
         if low_size < size:
-            taps = imitation.with_treble(taps, audio, sources, size)
-        level = rms(out)
+            taps = imitation.with_treble(taps, *at_full_rate(estimate), size)
         gate = Gate.of(out / level, low_size, float(level)) if plan.method == "room" else None
-        separator = Filters.of(taps, size, imitation.adds_up(out, low), gate)
-    return Lesson(separator, sample, estimate, by_turns, turns.shape[1])
+        return Filters.of(taps, size, imitation.adds_up(out, low), gate)
+
+    blind = _search(sample, plan, part(progress, 0, 0.65))
+    turns = alone(scene.presence[sample.cells - scene.cells.start])
+    real, guided = real_seats(sample, turns), None
+    wanted = real[: plan.sources]
+    if plan.method in ("room", "cluster"):
+        # One scene of several need not hold every source that was asked for.
+        least = plan.sources if plan.sources and len(scene.cells) == len(found.levels) else 1
+        guided = guiding.better(blind, sample, turns[:, wanted], least)
+    progress(0.75)
+    if not guided:
+        masking = plan.method == "cluster"
+        only = masks(blind, imitation.MASK_WINDOWS) if masking else filters(blind)
+        return Lesson(Separators(only), sample, blind, False, len(real))
+    separators = Separators(masks(guided.estimate, imitation.TURN_WINDOWS))
+    if plan.method == "room" and (calm := scene.without(np.array(wanted)[~guided.clean])):
+        separators = Separators(separators.usual, calm, (filters(blind), guided.routing))
+    return Lesson(separators, sample, guided.estimate, True, len(real))

@@ -47,6 +47,13 @@ def _ahead(found: Scan, cut: int, seats: int) -> Array:
     return digest_of(found[start : start + _AROUND], seats)
 
 
+def _is_stub(found: Scan, start: int, cut: int, seats: int) -> bool:
+    """Say whether a cut would only take the last few turns off a scene that is crowded anyway."""
+    if len(found.signatures) - cut >= _AROUND:
+        return False
+    return _excess(digest_of(found[max(start, cut - _AROUND) : cut - 2], seats), seats) > SEAT
+
+
 def _cut(found: Scan, start: int, digests: dict[int, Array], now: int, seats: int) -> int | None:
     """Return where the scene that became crowded by `now` ends, if there is room for another."""
     total = len(found.signatures)
@@ -61,7 +68,7 @@ def _cut(found: Scan, start: int, digests: dict[int, Array], now: int, seats: in
         after = digest_of(found[cut : cut + _AROUND], seats)
         lead = np.cumsum(_explained(near, before, seats) - _explained(near, after, seats))
         cut = low + 1 + int(lead.argmax())
-    return cut
+    return None if _is_stub(found, start, cut, seats) else cut
 
 
 def scenes(found: Scan, seats: int) -> list[range]:

@@ -8,18 +8,28 @@ from bss.separation.long.scan import Scan
 from bss.separation.long.scenes import SEAT, digest_of, likeness
 
 Array = np.ndarray
-PLAIN = 0.45  # the presence of a seat that is plainly heard
 MOST_SEATS = 8  # in one scene, unless more sources are asked for
+PLAIN = 0.45  # the presence of a seat that is plainly heard
+_FAINT = 0.2  # and of one that may be
+_MARGIN, _LONG = 2, 15  # cells
 _CHUNK = 256  # cells in memory at once
 # A seat too many is more than a passing sound if it is alone in so many cells, and such a share.
 _TALKER, _TALKER_SHARE = 4, 0.03
-_ONE_SEAT = 0.5  # cosine between signatures that differ only by what is said
+_ONE_SEAT = 0.75  # cosine between signatures that differ only by what is said
 
 
 @dataclass(frozen=True)
 class Seating:
     cells: range
     presence: Array  # (cells, seats): about 1 for a seat that is heard alone; busiest first
+
+    def without(self, seats: Array) -> list[range]:
+        """Return the long runs of cells in which none of these seats is heard."""
+        heard = self.presence[:, seats].max(1, initial=0) > _FAINT
+        edges = self.cells.start + np.flatnonzero(heard)
+        starts = [self.cells.start, *(edges + 1 + _MARGIN)]
+        runs = map(range, starts, [*(edges - _MARGIN), self.cells.stop])
+        return [run for run in runs if len(run) >= _LONG]
 
 
 def presence_of(found: Scan, cells: range, signatures: Array) -> Array:

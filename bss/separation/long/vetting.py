@@ -16,11 +16,18 @@ _AUDIBLE = 0.15  # the share of the bins in which a talker is above the noise
 _APART = 0.1  # squared sine between directions: under 0.05 for one seat, mostly over 0.25 for two
 
 
-def real_seats(sample: Sample, alone: Array) -> Array:
-    """Keep the columns of (cells, seats) flags that rise above the noise, each in a new place."""
-    alone = alone[:, alone.sum(0) > 1]
-    if alone.shape[1] < 2:
-        return alone
+def _apart(one: Array, other: Array) -> Array:
+    """Return the squared sine between (bins, channels) directions, whatever the channels' gains."""
+    weights = 1 / (abs(one) ** 2 + abs(other) ** 2 + 0.01)
+    own = np.vecdot(one, weights * one).real * np.vecdot(other, weights * other).real
+    return 1 - abs(np.vecdot(one, weights * other)) ** 2 / own
+
+
+def real_seats(sample: Sample, alone: Array) -> list[int]:
+    """Return the columns of (cells, seats) flags that rise above the noise, each in a new place."""
+    lasting = np.flatnonzero(alone.sum(0) > 1).tolist()
+    if len(lasting) < 2:
+        return lasting
     size = window_size(_WINDOW, sample.rate)
     low, high = (round(edge * size / sample.rate) for edge in _BAND)
     x = stft(sample.audio / (np.abs(sample.audio).max(0) + 1e-30), size, size // 2)[low:high]
@@ -32,15 +39,15 @@ def real_seats(sample: Sample, alone: Array) -> Array:
 
     noise = covariance(np.ones(len(loudness), bool), 0.1)
     kept: dict[int, tuple[Array, Array]] = {}
-    for k, frames in enumerate(sample.frames(alone, len(loudness))):
+    for k, frames in zip(lasting, sample.frames(alone[:, lasting], len(loudness)), strict=True):
         # A quiet talker's loudest frames are someone else's.
         powers, vectors = np.linalg.eigh(covariance(frames, 0.75) - noise)
         direction = vectors[..., -1]
         audible = powers[:, -1] > np.vecdot(direction, (noise @ direction[..., None])[..., 0]).real
         if audible.mean() > _AUDIBLE and all(
-            np.median(1 - abs(np.vecdot(direction, other)[audible & also]) ** 2) > _APART
+            np.median(_apart(direction, other)[audible & also]) > _APART
             for other, also in kept.values()
             if np.any(audible & also)
         ):
             kept[k] = direction, audible
-    return alone[:, list(kept)]
+    return list(kept)

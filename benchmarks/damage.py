@@ -50,7 +50,9 @@ DAMAGE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 def unscreened(audio: np.ndarray, *_: object) -> Screened:
     channels, none = tuple(range(audio.shape[1])), np.empty((0, 2), int)
-    return Screened(np.nan_to_num(audio).astype(np.float32), channels, (), (none,) * len(channels))
+    return Screened(
+        np.nan_to_num(audio[:]).astype(np.float32), channels, (), (none,) * len(channels)
+    )
 
 
 def mean_gain(rendered: list[tuple[np.ndarray, np.ndarray]], damage: Callable) -> float:

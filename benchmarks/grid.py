@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from jobs import JOBS
 
 BSS = Path(sys.executable).with_name("bss")
 CHILD = [sys.executable, Path(__file__).with_name("jobs.py")]
+PATIENCE = {"ours": 1000, "peer": 40}  # seconds
 USUAL = (10, 16000, 2)  # seconds, rate, channels
 STEREO = [(2, 16000, 2), USUAL, (100, 16000, 2), (10, 8000, 2), (10, 48000, 2), (100, 48000, 2)]
 ARRAYS = [(10, 16000, 4), (10, 16000, 8), (10, 16000, 16), (2, 8000, 16), (100, 48000, 16)]
@@ -31,7 +33,7 @@ UNSIZED = [
 ]
 
 
-def run(command, folder, **environment):
+def run(command, folder, limit=1000, **environment):
     """Return a process's output, when it started, the seconds it took and its peak MB."""
     start = time.time()
     with subprocess.Popen(
@@ -42,8 +44,12 @@ def run(command, folder, **environment):
         stderr=subprocess.STDOUT,
         text=True,
     ) as process:
+        (timer := threading.Timer(limit, process.kill)).start()
         out = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
+    timer.cancel()
+    if os.WIFSIGNALED(status) and time.time() - start >= limit:
+        raise TimeoutError
     if status:
         sys.exit(f"{command} failed:\n{out}")
     return out, start, time.time() - start, round(usage.ru_maxrss / 1024)
@@ -52,7 +58,10 @@ def run(command, folder, **environment):
 def call(name, role, folder):
     if getattr(JOBS[name], role) is None:
         return "", "", ""
-    out, start, _, peak = run([*CHILD, name, role], folder)
+    try:
+        out, start, _, peak = run([*CHILD, name, role], folder, PATIENCE[role])
+    except TimeoutError:
+        return f"two calls over {PATIENCE[role]}", "", ""
     first, warm = map(float, out.split()[-2:])
     return f"{warm:.3f}", first - start, peak
 

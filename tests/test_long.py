@@ -109,7 +109,9 @@ def test_one_talker_gives_one_output():
 def test_a_talker_who_moves_keeps_their_output(mics):
     moving = (WOMAN, (1, turns(1, 0, 32)), (2, turns(1, 32)))
     mix, images = scene((MAN, (0, turns(0))), moving, mics=mics)
-    assert worst_span(images, bss.separate(mix, RATE).sources, skip=[24, 32]) > 15
+    result = bss.separate(mix, RATE)
+    assert worst_span(images, result.sources, skip=[24, 32]) > 15
+    assert "moved" in result.notes[0] and "0:00:3" in result.notes[0]
 
 
 def thirds(first, start=0, stop=SECONDS):

@@ -48,9 +48,9 @@ def everything(seed):
 
 
 def test_calls_from_several_threads_give_what_they_give_alone():
+    alone = [everything(seed) for seed in range(3)]
     with ThreadPoolExecutor(6) as threads:
-        together = list(threads.map(everything, [0, 1, 2] * 2))
-    np.testing.assert_equal(together, [everything(seed) for seed in range(3)] * 2)
+        np.testing.assert_equal(list(threads.map(everything, [0, 1, 2] * 2)), alone * 2)
 
 
 @posix

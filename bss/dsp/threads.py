@@ -53,6 +53,7 @@ class _SerialBlas(ContextDecorator):
         with self._lock:
             if not self._users:
                 self._limit = _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
+                self._let_go()
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -60,6 +61,13 @@ class _SerialBlas(ContextDecorator):
             self._users -= 1
             if not self._users:
                 self._limit.restore_original_limits()
+                self._let_go()
+
+    @staticmethod
+    def _let_go() -> None:
+        """threadpoolctl heeds only the last thread to set a limit, until that leaves a `with`."""
+        with _libraries(len(sys.modules)).limit():
+            pass
 
 
 serial_blas = _SerialBlas()

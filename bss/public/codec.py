@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from bss import codec
 from bss.dsp.signal import Signal
+from bss.dsp.threads import serial_blas
 from bss.errors import BssError
 from bss.io.models import shipped_model
 from bss.speech.frames import RATE
@@ -17,6 +18,7 @@ from bss.views.codec_figure import codec_figure
 SHOWN = 30  # seconds, past which single blocks could not be made out
 
 
+@serial_blas
 def plot_codec(
     audio: Signal,
     rate: float,

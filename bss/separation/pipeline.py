@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from numbers import Integral
 
 import numpy as np
@@ -171,6 +172,12 @@ def _may_be_panned(mixing: np.ndarray, missing: np.ndarray, sources: int | None)
     return bool(away.any()) or mixing.shape[1] < (sources or len(mixing))
 
 
+def _describe_changes(seconds: list[int]) -> str:
+    times = ", ".join(str(timedelta(seconds=each)) for each in seconds[:5])
+    more = f" and {len(seconds) - 5} more" if len(seconds) > 5 else ""
+    return f"Someone moved, or a new sound began, near {times}{more}; check the files there."
+
+
 def _envelope(block: np.ndarray, size: int) -> np.ndarray:
     """Return each column's mean square in runs of `size` samples."""
     runs = block[: len(block) // size * size].T.reshape(block.shape[1], -1, size)
@@ -218,6 +225,9 @@ def separate_stream(
     active = active_share(np.sqrt(np.concatenate(envelopes)), _ENVELOPE_RATE)
     owners = [recorders[channel] if recorders else 0 for channel in screened.kept]
     nearest, notes = nearest_microphones(found.levels, owners), screened.notes
+    if found.changes:
+        places = map(fit.runs.restored, found.changes) if fit.runs else found.changes
+        notes += (_describe_changes([round(place / rate) for place in places]),)
     if fit.runs:
         called = [names[c] if names else f"channel {c + 1}" for c in screened.kept]
         notes += tuple(fit.runs.notes(rate, called, ends=len(set(owners)) == 1))

@@ -26,7 +26,6 @@ STEREO = [(2, 16000, 2), USUAL, (100, 16000, 2), (10, 8000, 2), (10, 48000, 2), 
 ARRAYS = [(10, 16000, 4), (10, 16000, 8), (10, 16000, 16), (2, 8000, 16), (100, 48000, 16)]
 UNSIZED = [
     "demo -o demo --force",
-    "devices",
     "train dry -o model.npz --force",
     f"words train {DATA / 'digits' / 'train'} -o words.npz --force",
     f"words classify words.npz {DATA / 'digits' / 'test'}",

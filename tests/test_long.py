@@ -13,6 +13,7 @@ import bss
 from bss.recordings import RATE, voices
 from bss.separation import pipeline
 from bss.separation.long import fitting, learning, swaps
+from bss.separation.long.imitation import Masks
 from bss.separation.long.playback import Stretch, play
 from bss.separation.long.scan import scan
 from bss.separation.placement import Estimate
@@ -280,6 +281,12 @@ def test_long_silence_keeps_its_place():
     sources, images = bss.separate(mix, RATE).sources, conversation()[1][: 16 * RATE]
     assert snr(images, paired(images, sources[70 * RATE : 86 * RATE])) > 15
     assert not sources[: 65 * RATE].any()
+
+
+def test_masks_take_many_channels():
+    mix, images = scene((MAN, (0, turns(0))), (WOMAN, (1, turns(1))), mics=16)
+    mix, images = mix[: 12 * RATE], images[: 12 * RATE].astype(np.float32)
+    assert snr(images, Masks.of(mix, images, RATE, (0.128,), False)(mix)) > 15
 
 
 def test_joins_are_faded():

@@ -13,6 +13,7 @@ from bss.dsp import linalg, tiles
 from bss.dsp.stft import window_size
 from bss.dsp.tiles import Grid
 from bss.separation.long.resting import Gate
+from bss.separation.long.scan import spaced
 from bss.separation.room import clip, cluster, refit
 from bss.separation.room.kernels import power_of, share_out
 from bss.separation.room.spatial import posterior
@@ -102,6 +103,12 @@ class Filters:
         return np.vstack([others, audio[:, 0] - others.sum(0)]).T
 
 
+def _few(audio: Array) -> Array:
+    """Return as many channels as masks can take, evenly spread from the first."""
+    many = audio.shape[1] > cluster.MOST_CHANNELS
+    return audio[:, spaced(audio.shape[1], cluster.MOST_CHANNELS)] if many else audio
+
+
 def _shapes(audio: Array, sources: Array, size: int) -> Array:
     grid, level = Grid(len(audio), size), rms(audio)
     return cluster.shapes_of(grid.analyse(audio / level), power_of(grid.analyse(sources / level)))
@@ -120,7 +127,7 @@ class Masks:
     def of(
         cls, audio: Array, sources: Array, rate: int, windows: tuple[float, ...], dereverb: bool
     ) -> "Masks":
-        shrink = min(1, len(audio) / rate / 8)
+        audio, shrink = _few(audio), min(1, len(audio) / rate / 8)
         gains = np.array([rms(channel[:, None]) for channel in audio.T]) / rms(audio[:, :1])
         sizes = tuple(window_size(window * shrink, rate) for window in windows)
         shapes = tuple(_shapes(audio / gains, sources, size) for size in sizes)
@@ -130,7 +137,7 @@ class Masks:
         """Learn the lower bins again, from a longer sample at `ratio` times the rate."""
         shapes = []
         for size, high in zip(self.sizes, self.shapes, strict=True):
-            low = _shapes(audio / self.gains, sources, 4 * round(size * ratio / 4))
+            low = _shapes(_few(audio) / self.gains, sources, 4 * round(size * ratio / 4))
             both, edge = tiles.by_bin(high).copy(), round(0.45 * size * ratio)
             both[:edge] = tiles.by_bin(low)[:edge]
             shapes.append(tiles.by_tile(both))
@@ -142,7 +149,7 @@ class Masks:
 
     def __call__(self, audio: Array) -> Array:
         level = rms(audio)
-        audio, out = audio / (self.gains * level), None
+        audio, out = _few(audio) / (self.gains * level), None
         for size, shapes in zip(self.sizes, self.shapes, strict=True):
             grid = Grid(len(audio), size)
             x = grid.analyse(audio)

@@ -14,6 +14,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from bss import estimators
 from bss.dsp.stft import stft
+from bss.dsp.threads import serial_blas
 from bss.models.lda import lda
 
 READINGS = sorted((DATA / "speech" / "train").rglob("*.flac"))
@@ -33,11 +34,15 @@ def sdr(sources: np.ndarray, estimates: np.ndarray) -> float:
 
 
 def race(ours: Callable[[], object], theirs: Callable[[], object]) -> tuple:
-    """Return both results and both times in ms. Quick calls are repeated, turn by turn."""
+    """Return both results and both times in ms. Quick calls are repeated, turn by turn.
+
+    The peer is often quicker on one BLAS thread, so it gets the better of both settings.
+    """
     times: list[tuple[float, float]] = []
-    while len(times) < 30 and np.sum(times) < 0.4:
+    while (len(times) < 30 and np.sum(times) < 0.4) or len(times) < 2:
         (own, own_time), (peer, peer_time) = timed(ours), timed(theirs)
-        times.append((own_time, peer_time))
+        with serial_blas:
+            times.append((own_time, min(peer_time, timed(theirs)[1])))
     return own, peer, *1000 * np.min(times, axis=0)
 
 

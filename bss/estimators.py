@@ -5,6 +5,7 @@ Parameters that only steer scikit-learn's solvers are accepted and have no effec
 
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from numbers import Integral
@@ -16,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bss.dsp.threads import serial_blas
 from bss.errors import BssError
 from bss.models import ica, rotation
 from bss.models.factor import maximum_likelihood
@@ -26,6 +28,11 @@ from bss.models.pca import Principal, count_by_evidence, count_by_share, pca
 __all__ = ["PCA", "PPCA", "FactorAnalysis", "FastICA"]
 
 _FLOATS = [np.float64, np.float32]
+
+
+def _threads_for(table: np.ndarray) -> AbstractContextManager[None]:
+    """On a middling table, waking BLAS's threads takes longer than the work."""
+    return serial_blas if 1e6 < table.size < 1e7 and table.shape[1] <= 256 else nullcontext()
 
 
 class _Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -42,14 +49,17 @@ class _Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model to (samples, features)."""
-        self._fit(self._training(X))
+        X = self._training(X)
+        with _threads_for(X):
+            self._fit(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit the model and return the scores."""
         X = self._training(X)
-        self._fit(X)
-        return self._transform(X)
+        with _threads_for(X):
+            self._fit(X)
+            return self._transform(X)
 
     def transform(self, X: Any, copy: bool = True) -> np.ndarray:
         """Return the scores, (samples, components)."""

@@ -289,6 +289,12 @@ def test_masks_take_many_channels():
     assert snr(images, Masks.of(mix, images, RATE, (0.128,), False)(mix)) > 15
 
 
+def test_a_matrix_on_many_channels_finds_no_source_in_their_noise(monkeypatch):
+    monkeypatch.setattr(fitting, "_SAMPLE_VALUES", 1 << 20)  # short pieces, as at a high rate
+    dry = np.stack([speech(k, [(0, 40)], 40) for k in range(2)], 1)
+    assert len(bss.separate(bss.mix(dry, RATE, mics=16, snr=60).mixture, RATE).outputs) == 2
+
+
 def test_joins_are_faded():
     def level(value):
         return lambda: lambda start, stop: np.full((stop - start, 1), value, np.float32)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
+from bss.dsp.threads import serial_blas
 from bss.errors import BssError
 from bss.models import eigen
 from bss.models.generative import LatentGaussian, free_loadings
@@ -36,6 +37,7 @@ def most_factors(variables: int) -> int:
     return max(k for k in range(variables) if degrees_of_freedom(variables, k) >= 0)
 
 
+@serial_blas
 def maximum_likelihood(
     data: np.ndarray | Moments,
     factors: int,

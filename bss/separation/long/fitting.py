@@ -87,7 +87,7 @@ def overview(signal: Signal, rate: int, found: Scan) -> Array:
     out = np.empty((len(chosen), each, channels), np.float32)
     for row, piece in zip(out, chosen, strict=True):
         start = ((piece.start + piece.stop) * found.size - each) // 2
-        row[:] = sampling.excerpt(signal, start, start + each, rate)
+        row[:] = signal[start : start + each]  # a fade would make steady noise seem a source
     return out.reshape(-1, channels)
 
 

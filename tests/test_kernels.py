@@ -111,7 +111,7 @@ def test_steering_never_raises_the_cost():
 def test_weights():
     power = positive(BINS, 2, FRAMES)
     spherical = kernels.spherical_weights(by_tile(power))[0, ..., 0]
-    assert np.allclose(spherical, 1 / power.mean(0), rtol=1e-3)
+    assert np.allclose(spherical, power.mean((0, 2))[:, None] / power.mean(0), rtol=1e-3)
     local = by_bin(kernels.local_weights(by_tile(power), 3, 0.5))
     assert np.allclose(local[11], 1 / (power[10:13].mean(0) + 0.5), rtol=1e-5)
 

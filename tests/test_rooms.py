@@ -61,6 +61,15 @@ def test_talkers_who_take_turns_gain_from_their_rests():
     assert gain(made, bss.separate(made.mixture, RATE)) > 29  # 25 dB if rests are not used
 
 
+@pytest.mark.parametrize("method", ["auxiva", "ilrma", "room"])
+def test_many_sweeps_on_exact_silence_stay_in_range(method):
+    dry = VOICES[: 3 * RATE, :2].copy()
+    dry[: 2 * RATE, 1] = 0
+    mix = dry @ np.array([[1, 0.5, -0.3], [0.4, 1, 0.8]])
+    sweeps = 2000 if method == "room" else 500
+    assert np.isfinite(bss.separate(mix, RATE, 2, method, sweeps).sources).all()
+
+
 def test_spare_microphones_help():
     made = scene(2, 4)
     assert gain(made, separated(2, 4)) > gain(made, bss.separate(made.mixture[:, :2], RATE)) + 2

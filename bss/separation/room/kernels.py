@@ -102,11 +102,14 @@ def _spherical(start: int, stop: int, power: Array, out: Array) -> None:
             sums[t] = total(sums[t]) / (len(power) * LANES)
             mean += sums[t] / frames
         for t in range(frames):
-            sums[t] = 1 / (sums[t] + 1e-4 * mean)
+            sums[t] = mean / (sums[t] + 1e-4 * mean)
 
 
 def spherical_weights(power: Array) -> Array:
-    """Return 1 / (the power averaged over all bins), as a single tile: AuxIVA's Gaussian model."""
+    """Return 1 / (the power averaged over all bins), as a single tile: AuxIVA's Gaussian model.
+
+    It is relative to each source's mean, or sweeps would let their scales drift out of range.
+    """
     out = np.zeros((1, *power.shape[1:]), np.float32)
     spread(_spherical, power.shape[1], power, out)
     return out
@@ -137,7 +140,9 @@ def normalise(y: Array) -> Array:
 def steer_locally(y: Array, power: Array, sweeps: int, bins: int) -> None:
     """Steer in place, each source's variance being its own power smoothed over some bins."""
     weights = simd.empty(*power.shape)
-    for _ in range(sweeps):
+    for sweep in range(1, sweeps + 1):
+        if not sweep % 10:  # each sweep raises a source that is mostly silent, without bound
+            power[:] = normalise(y)
         steer(y, local_weights(power, bins, 1e-3, weights), power)
 
 

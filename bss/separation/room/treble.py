@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bss.dsp import linalg, tiles
+from bss.dsp.linalg import TINY
 from bss.dsp.simd import LANES
 from bss.dsp.tiles import Grid
 from bss.separation.room import cluster, recipe, refit
@@ -29,7 +30,8 @@ _FAINT = 1e-3  # below this share of the power, refitting the treble is not wort
 def _guide(below: Array, rate: float, window: float, frames: int) -> Array:
     """Return each source's power in the top octave of `below`, as a single tile of `frames`."""
     grid = Grid.timed(len(below), rate, window, lowest=_GUIDE)
-    envelopes = 1 / spherical_weights(power_of(grid.analyse(below)))[0, :, :, 0]
+    power = power_of(grid.analyse(below))
+    envelopes = (power.mean((0, 2, 3))[:, None] + TINY) / spherical_weights(power)[0, :, :, 0]
     times = np.arange(frames) * window * rate / grid.size
     moved = np.array([np.interp(times, np.arange(grid.frames), row) for row in envelopes])
     return np.repeat(moved[None, :, :, None], LANES, 3).astype(np.float32)

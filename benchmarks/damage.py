@@ -51,7 +51,7 @@ DAMAGE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def unscreened(audio: np.ndarray, *_: object) -> Screened:
     channels, none = tuple(range(audio.shape[1])), np.empty((0, 2), int)
     return Screened(
-        np.nan_to_num(audio[:]).astype(np.float32), channels, (), (none,) * len(channels)
+        np.nan_to_num(audio[:]).astype(np.float32), channels, (), (), (none,) * len(channels)
     )
 
 

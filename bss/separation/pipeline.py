@@ -229,8 +229,7 @@ def separate_stream(
         places = map(fit.runs.restored, found.changes) if fit.runs else found.changes
         notes += (_describe_changes([round(place / rate) for place in places]),)
     if fit.runs:
-        called = [names[c] if names else f"channel {c + 1}" for c in screened.kept]
-        notes += tuple(fit.runs.notes(rate, called, ends=len(set(owners)) == 1))
+        notes += tuple(fit.runs.notes(rate, screened.names, ends=len(set(owners)) == 1))
     outputs = tuple(
         Output(
             level_db=float(10 * np.log10(energy[k] / length + 1e-300)),

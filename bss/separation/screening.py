@@ -25,6 +25,7 @@ class Screened:
 
     signal: Signal  # float32, the kept channels, at the input's level
     kept: tuple[int, ...]  # their places in the input, from 0
+    names: tuple[str, ...]  # and what messages call them
     notes: tuple[str, ...]  # sentences on what was repaired or left out
     silences: tuple[np.ndarray, ...]  # of each kept channel, as in a survey
 
@@ -79,7 +80,10 @@ def screen(signal: Signal, rate: float, names: Sequence[str] | None = None) -> S
         kept = [*kept[1:], kept[0]]
     notes += [note for channel in kept for note in describe(found, length, channel, names[channel])]
     silences = tuple(found.silences[channel] for channel in kept)
-    return Screened(Repaired(signal, rate, found, kept), tuple(kept), tuple(notes), silences)
+    called = tuple(names[channel] for channel in kept)
+    return Screened(
+        Repaired(signal, rate, found, kept), tuple(kept), called, tuple(notes), silences
+    )
 
 
 def _recording_name(names: Sequence[str] | None) -> str:

@@ -38,18 +38,17 @@ class Fitted:
 
 @dataclass(frozen=True)
 class View:
-    """Some channels of some samples of a signal."""
+    """Some channels of a signal."""
 
     signal: Signal
-    samples: range
     channels: list[int]
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.samples), len(self.channels)
+        return self.signal.shape[0], len(self.channels)
 
     def __getitem__(self, samples: slice, /) -> Array:
-        wanted = self.samples[samples]
+        wanted = range(self.shape[0])[samples]
         if len(self.channels) == self.signal.shape[1]:
             return self.signal[wanted.start : wanted.stop]
         out = np.empty((len(wanted), len(self.channels)), np.float32)
@@ -100,7 +99,7 @@ def fit_room(
     """
     length, channels = signal.shape
     used = sampling.useful_channels(found, MOST_SEATS if plan.method == "cluster" else MOST_SOURCES)
-    view = View(signal, range(length), used)
+    view = View(signal, used)
     seats = max(2, plan.sources or min(channels, MOST_SEATS))
     parts = scenes(found, seats)
     seconds = np.cumsum([0, *(min(len(p) * found.size / rate, SAMPLE_SECONDS) for p in parts)])

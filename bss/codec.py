@@ -120,6 +120,7 @@ class FactorShapes:
     voicing: np.ndarray  # (factors, frames), the change in voicing, which runs from 0 to 1
 
 
+@serial_blas
 def factor_shapes(
     factors: int = USUAL_FACTORS, block: float = USUAL_BLOCK, *, model: AnyModel = None
 ) -> FactorShapes:

@@ -217,7 +217,7 @@ def test_the_codec_s_figure_shows_the_values_that_were_sent_and_their_factors():
     sent = codec.read_articulation(data).scores
     np.testing.assert_allclose(drawn_scores(figure) * shapes.deviations, sent)
     drawn = [axes.images[0].get_array().T for axes in panels(figure, "Factor")]
-    np.testing.assert_allclose(drawn, shapes.spectra, atol=1e-3)
+    np.testing.assert_array_equal(drawn, shapes.spectra)
     decoded = outline(panels(figure, "Waveforms")[0], 1)[:, 1]
     assert decoded.max() == bss.decode(data)[0].max()
     assert_tidy(figure)

@@ -11,8 +11,8 @@ import soundfile as sf
 from common import DATA, header, row, timed, yardstick
 from instantaneous import RATE, TALKERS, load, matrix_mix
 
-from bss.dsp.resample import resample
-from bss.separation.choice import one_matrix_explains
+from bss.separation.matrix.choice import one_matrix_explains
+from bss.signal.resample import resample
 
 Case = tuple[str, np.ndarray, int]
 MUSIC = ["music-jazz", "music-strings"]

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import bss
 from bss import recordings
-from bss.io.models import shipped_model
+from bss.files.models import shipped_model
 
 RATE = 8000
 RIVALS = {200: "450", 350: "1200", 600: "2400", 1200: "3200"}

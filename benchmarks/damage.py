@@ -10,7 +10,7 @@ import numpy as np
 from common import DATA, header, row, timed, yardstick
 
 import bss
-from bss.separation.screening import Screened, screen
+from bss.prepare.screening import Screened, screen
 
 scenes = yardstick("scenes")
 RATE = scenes.RATE

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from common import DATA, header, row
 
-from bss.io.reader import read_audio
+from bss.files.reader import read_audio
 
 # Name, and how ffmpeg makes it. The options of those sent through a pipe end in the container.
 MADE = {

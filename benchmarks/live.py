@@ -21,7 +21,7 @@ from drawn import draw
 from scipy.optimize import linear_sum_assignment
 
 from bss import LiveSeparator
-from bss.dsp.resample import resample
+from bss.signal.resample import resample
 
 scenes = yardstick("scenes")
 RATE = scenes.RATE

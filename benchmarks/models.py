@@ -13,9 +13,9 @@ from sklearn import datasets, decomposition
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from bss import estimators
-from bss.dsp.stft import stft
-from bss.dsp.threads import serial_blas
+from bss.kernels.threads import serial_blas
 from bss.models.lda import lda
+from bss.signal.stft import stft
 
 READINGS = sorted((DATA / "speech" / "train").rglob("*.flac"))
 

@@ -12,8 +12,8 @@ from common import DATA, header, row, timed, yardstick
 from scipy.signal import oaconvolve
 
 import bss
-from bss.dsp.recorders.alignment import synchronise
-from bss.dsp.signal import blocks
+from bss.prepare.sync.alignment import synchronise
+from bss.signal.base import blocks
 
 scenes = yardstick("scenes")
 RATE = scenes.RATE

@@ -9,7 +9,7 @@ import numpy as np
 from common import DATA, header, row, timed, yardstick
 
 import bss
-from bss.dsp.resample import resample
+from bss.signal.resample import resample
 
 scenes = yardstick("scenes")
 warnings.filterwarnings("ignore", category=FutureWarning)

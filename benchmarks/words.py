@@ -17,7 +17,7 @@ import numpy as np
 import soundfile as sf
 from common import DATA, header, row, yardstick
 
-from bss.speech.words import spoken_word, train_words
+from bss.speech.words.classifier import spoken_word, train_words
 
 scores = yardstick("speech_scores")
 PATHS = sorted((DATA / "digits").rglob("*.flac"))

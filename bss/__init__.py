@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Any
 from bss.errors import BssError
 
 if TYPE_CHECKING:
+    from bss.api import Comparison, Separation, compare, plot_codec, separate
     from bss.codec import decode, encode
-    from bss.dsp.recorders.alignment import synchronise
-    from bss.dsp.threads import limit_threads
+    from bss.kernels.threads import limit_threads
     from bss.mixing import mix
-    from bss.public.codec import plot_codec
-    from bss.public.comparison import Comparison, compare
-    from bss.public.separation import Separation, separate
+    from bss.prepare.sync.alignment import synchronise
     from bss.separation.live.separator import LiveSeparator
 
 __all__ = [
@@ -32,17 +30,17 @@ __all__ = [
 
 # Loaded on first use, so that `bss --help` does not wait for numpy and numba.
 _HOMES = {
-    "Comparison": "bss.public.comparison",
+    "Comparison": "bss.api",
     "LiveSeparator": "bss.separation.live.separator",
-    "Separation": "bss.public.separation",
-    "compare": "bss.public.comparison",
+    "Separation": "bss.api",
+    "compare": "bss.api",
     "decode": "bss.codec",
     "encode": "bss.codec",
-    "limit_threads": "bss.dsp.threads",
+    "limit_threads": "bss.kernels.threads",
     "mix": "bss.mixing",
-    "plot_codec": "bss.public.codec",
-    "separate": "bss.public.separation",
-    "synchronise": "bss.dsp.recorders.alignment",
+    "plot_codec": "bss.api",
+    "separate": "bss.api",
+    "synchronise": "bss.prepare.sync.alignment",
 }
 
 

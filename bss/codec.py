@@ -10,18 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
-from bss.dsp.signal import Progress, Signal
-from bss.dsp.threads import serial_blas
 from bss.errors import BssError
-from bss.io.models import DEFAULT, load_model, shipped_model
-from bss.speech import encoder, synthesis
-from bss.speech.articulation import Articulation, analyse_part, assemble, spoken_frames
-from bss.speech.decoder import decoded_articulation, decoded_frames
-from bss.speech.factors import USUAL_FACTORS, USUAL_FRAMES, block_frames, factor_spread
-from bss.speech.frames import BANDS, CENTRES, FRAME_RATE, RATE, from_values
-from bss.speech.model import Model
-from bss.speech.mono import analysed, mono, mono_length, whole_frames
-from bss.speech.stream import Layout, unpack
+from bss.files.models import DEFAULT, load_model, shipped_model
+from bss.kernels.threads import serial_blas
+from bss.signal.base import Progress, Signal
+from bss.speech.coding import encoder
+from bss.speech.coding.articulation import Articulation, analyse_part, assemble, spoken_frames
+from bss.speech.coding.decoder import decoded_articulation, decoded_frames
+from bss.speech.coding.factors import USUAL_FACTORS, USUAL_FRAMES, block_frames, factor_spread
+from bss.speech.coding.model import Model
+from bss.speech.coding.stream import Layout, unpack
+from bss.speech.vocoder import synthesis
+from bss.speech.vocoder.frames import BANDS, CENTRES, FRAME_RATE, RATE, from_values
+from bss.speech.vocoder.mono import analysed, mono, mono_length, whole_frames
 
 __all__ = [
     "CENTRES",

@@ -17,8 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bss.dsp.threads import serial_blas
 from bss.errors import BssError
+from bss.kernels.threads import serial_blas
 from bss.models import ica, rotation
 from bss.models.factor import maximum_likelihood
 from bss.models.generative import LatentGaussian, ppca

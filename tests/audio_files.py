@@ -4,7 +4,7 @@ import av
 import numpy as np
 import soundfile as sf
 
-from bss.io.reader import native_name
+from bss.files.reader import native_name
 
 RATE = 8000
 

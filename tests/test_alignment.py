@@ -3,8 +3,8 @@ import pytest
 from microphones import RATE, Looped, heard, hiss, recorder, room, snr, talkers
 
 from bss import BssError
-from bss.dsp.recorders.alignment import synchronise
-from bss.dsp.warp import Piece, Warped
+from bss.prepare.sync.alignment import synchronise
+from bss.signal.warp import Piece, Warped
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -17,10 +17,10 @@ from audio_files import bursts, contents, decibels, mixture, save
 from distributed import Client
 
 from bss.errors import BssError
-from bss.io.cluster import TELL_EVERY, local_cluster, remote_cluster, run_all
-from bss.io.ledger import LEDGER
-from bss.io.reader import read_audio
-from bss.io.tree import find_recordings
+from bss.files.ledger import LEDGER
+from bss.files.reader import read_audio
+from bss.files.tree import find_recordings
+from bss.jobs.cluster import TELL_EVERY, local_cluster, remote_cluster, run_all
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

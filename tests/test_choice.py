@@ -4,7 +4,7 @@ from microphones import hiss, room
 from scipy.signal import fftconvolve
 
 from bss.recordings import voices
-from bss.separation.choice import one_matrix_explains
+from bss.separation.matrix.choice import one_matrix_explains
 
 VOICES, RATE = voices()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bss.io.text import to_csv, to_json
+from bss.files.text import to_csv, to_json
 from bss.views import terminal
 
 

@@ -9,9 +9,9 @@ from speech_files import RATE, decibels, speech
 
 import bss
 from bss import BssError, codec
-from bss.speech.analysis import analyse
-from bss.speech.frames import hertz
-from bss.speech.quality import intelligibility
+from bss.speech.vocoder.analysis import analyse
+from bss.speech.vocoder.frames import hertz
+from bss.speech.vocoder.quality import intelligibility
 
 
 def heard(audio, rate=RATE, **options):

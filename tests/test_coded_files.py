@@ -14,8 +14,8 @@ from speech_files import FROZEN, decibels
 
 import bss
 from bss import BssError
-from bss.io import models
-from bss.speech.stream import MOST_SAMPLES, parse, unpack
+from bss.files import models
+from bss.speech.coding.stream import MOST_SAMPLES, parse, unpack
 
 # These files and figures stand for files that people have. Add to them, and never change them.
 SYMBOL_CHECKSUMS = {

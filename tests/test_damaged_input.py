@@ -10,8 +10,8 @@ from audio_files import save
 from microphones import RATE, heard, hiss, recorder, room, snr, talkers
 
 import bss
-from bss.dsp.recorders.alignment import synchronise
-from bss.dsp.survey import survey
+from bss.prepare.survey import survey
+from bss.prepare.sync.alignment import synchronise
 from bss.separation.long import gaps
 from bss.separation.long.playback import Stretch, play
 

@@ -12,13 +12,13 @@ from matplotlib.collections import QuadMesh
 
 import bss
 from bss import codec
-from bss.dsp.overview import band_edges, overview, rows_of, telling_stretches
-from bss.dsp.resample import resample
-from bss.dsp.tracks import Track
-from bss.metrics import compare_tracks
 from bss.recordings import voices
+from bss.scoring.metrics import compare_tracks
+from bss.signal.resample import resample
+from bss.signal.tracks import Track
 from bss.views.figures import comparison_figure
 from bss.views.overlay import ERROR, TARGET, overlay
+from bss.views.overview import band_edges, overview, rows_of, telling_stretches
 
 RATE = 16000
 VOICES = voices()[0][: 3 * RATE].astype(float)

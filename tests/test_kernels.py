@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bss.dsp import linalg
-from bss.dsp.stft import istft, stft
-from bss.dsp.threads import limit_threads, spread
-from bss.dsp.tiles import Grid, by_bin, by_tile
+from bss.kernels import linalg
+from bss.kernels.threads import limit_threads, spread
+from bss.kernels.tiles import by_bin, by_tile
 from bss.separation.room import kernels, spatial
 from bss.separation.room.low_rank import LowRank
 from bss.separation.room.permutation import reordering
+from bss.signal.grid import Grid
+from bss.signal.stft import istft, stft
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 BINS, FRAMES = 64, 41

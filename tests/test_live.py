@@ -12,13 +12,13 @@ from audio_files import decibels
 from scipy.signal import fftconvolve, lfilter
 
 import bss
-from bss.dsp import wiener
-from bss.dsp.partitioned import FADE_HOPS, Convolver, partition
-from bss.dsp.resample import resample
 from bss.recordings import RATE as VOICE_RATE
 from bss.recordings import voices
+from bss.separation.live import wiener
 from bss.separation.live.learner import MEMORY, worth_keeping
 from bss.separation.live.mask import Mask
+from bss.separation.live.partitioned import FADE_HOPS, Convolver, partition
+from bss.signal.resample import resample
 
 RATE = 8000
 

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from rich.console import Console
 
 import bss
-from bss.io import devices
-from bss.io.capture import Capture
-from bss.io.devices import Device, choose_input, choose_output, follow_clock
-from bss.io.player import Player, open_playlist
+from bss.devices import portaudio as devices
+from bss.devices.capture import Capture
+from bss.devices.playback import Player, open_playlist
+from bss.devices.portaudio import Device, choose_input, choose_output, follow_clock
 from bss.views.meters import panel
 from bss.views.waves import Waves
 

@@ -6,8 +6,8 @@ from scipy.signal import lfilter, sawtooth, square
 import bss
 from bss.errors import BssError
 from bss.recordings import voices
-from bss.separation.matrix import METHODS, fit_matrix
-from bss.separation.refine import _weighted_moments
+from bss.separation.matrix.fit import METHODS, fit_matrix
+from bss.separation.matrix.refine import _weighted_moments
 
 VOICES, RATE = voices()
 VOICES = VOICES[: 4 * RATE] / VOICES[: 4 * RATE].std(axis=0)

@@ -6,8 +6,8 @@ from scipy.linalg import toeplitz
 from scipy.signal import correlate, fftconvolve
 
 import bss
-from bss.dsp.resample import resample
 from bss.recordings import voices
+from bss.signal.resample import resample
 
 RATE = 16000
 VOICES = voices()[0][: 4 * RATE].astype(float)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import soundfile as sf
 
-from bss.dsp.resample import resample
 from bss.recordings import voices
+from bss.signal.resample import resample
 
 RATE = 16000
 VOICES = voices()[0][: 2 * RATE]

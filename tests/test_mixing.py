@@ -4,9 +4,9 @@ from pyroomacoustics.experimental import measure_rt60
 from scipy.signal import butter, sosfilt
 
 import bss
-from bss.dsp.resample import resample
 from bss.mixing import Room
 from bss.recordings import voices
+from bss.signal.resample import resample
 
 RATE = 16000
 VOICES = voices()[0][:RATE]

@@ -19,8 +19,8 @@ from IPython.core.formatters import DisplayFormatter
 from playwright.sync_api import expect, sync_playwright
 
 import bss
-from bss.dsp.tracks import Track
 from bss.recordings import voices
+from bss.signal.tracks import Track
 from bss.views.names import without_folders
 from bss.views.page import Lane, Sheet, page
 

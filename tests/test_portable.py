@@ -19,9 +19,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import bss
 from bss.cli.caches import house_caches
-from bss.dsp.threads import serial_blas
 from bss.errors import BssError
-from bss.io.outputs import staged
+from bss.files.staging import staged
+from bss.kernels.threads import serial_blas
 
 ROOT = Path(__file__).parents[1]
 posix = pytest.mark.skipif(os.name != "posix", reason="Needs fork and Unix permissions.")
@@ -76,7 +76,7 @@ def test_blas_gets_its_threads_back_when_the_last_user_leaves():
 def test_thread_works_on_after_the_main_one_has_ended():
     script = """
 import threading
-from bss.dsp.threads import limit_threads, spread
+from bss.kernels.threads import limit_threads, spread
 
 def late():
     threading.main_thread().join()
@@ -92,7 +92,7 @@ threading.Thread(target=late).start()
 
 def test_code_that_was_compiled_for_something_else_is_not_run(tmp_path):
     (tmp_path / "twice.py").write_text(
-        "from bss.dsp.jit import kernel\n"
+        "from bss.kernels.jit import kernel\n"
         "twice = kernel(lambda x: 2 * x)\n"
         "print(twice(1.25), twice(3), len(twice.stats.cache_hits))\n"
     )

@@ -10,9 +10,9 @@ import pytest
 import soundfile as sf
 from audio_files import RATE, bursts, decibels, encode, save, tones
 
-from bss.dsp.signal import blocks
 from bss.errors import BssError
-from bss.io.reader import open_audio, read_audio
+from bss.files.reader import open_audio, read_audio
+from bss.signal.base import blocks
 
 
 def refusal(path):

@@ -8,8 +8,8 @@ import soxr
 from scipy.signal import fftconvolve
 
 import bss
-from bss.dsp.shoebox import Room
-from bss.dsp.threads import limit_threads
+from bss.kernels.threads import limit_threads
+from bss.mixing.shoebox import Room
 from bss.recordings import voices
 
 VOICES, RATE = voices()

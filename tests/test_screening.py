@@ -4,8 +4,8 @@ from audio_files import encode
 from microphones import RATE, Looped, heard, hiss, room, snr, talkers
 
 from bss import BssError
-from bss.io.reader import read_audio
-from bss.separation.screening import screen
+from bss.files.reader import read_audio
+from bss.prepare.screening import screen
 
 pytestmark = pytest.mark.filterwarnings("error")
 

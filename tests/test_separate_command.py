@@ -3,7 +3,7 @@ import pytest
 import soundfile as sf
 from audio_files import RATE, bursts, contents, decibels, encode, mixture, save
 
-from bss.io.reader import read_audio
+from bss.files.reader import read_audio
 
 SOURCES = bursts(4)
 

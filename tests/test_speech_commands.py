@@ -8,9 +8,9 @@ import pytest
 import soundfile as sf
 from speech_files import FROZEN, RATE, WORDS, decibels, speech, word
 
-from bss.io.models import read_arrays
-from bss.speech import words
-from bss.speech.quality import intelligibility
+from bss.files.models import read_arrays
+from bss.speech.vocoder.quality import intelligibility
+from bss.speech.words import classifier as words
 
 
 @pytest.fixture(autouse=True)

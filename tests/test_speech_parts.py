@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from speech_files import RATE, decibels, speech
 
-from bss.io.models import shipped_model
-from bss.speech import entropy
-from bss.speech.analysis import analyse
-from bss.speech.contour import _trellis
-from bss.speech.factors import basis_of, block_covariance
-from bss.speech.frames import NOMINAL, WIDTH, from_values, hertz, to_values
-from bss.speech.mixture import SIZE, rebuild, step_size
-from bss.speech.network import Learner
-from bss.speech.search import search, selector_inputs
-from bss.speech.synthesis import synthesise
+from bss.files.models import shipped_model
+from bss.speech.coding import entropy
+from bss.speech.coding.contour import _trellis
+from bss.speech.coding.factors import basis_of, block_covariance
+from bss.speech.coding.mixture import SIZE, rebuild, step_size
+from bss.speech.coding.network import Learner
+from bss.speech.coding.search import search, selector_inputs
+from bss.speech.vocoder.analysis import analyse
+from bss.speech.vocoder.frames import NOMINAL, WIDTH, from_values, hertz, to_values
+from bss.speech.vocoder.synthesis import synthesise
 
 
 def nominal_frames(seconds=2):

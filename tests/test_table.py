@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bss.errors import BssError
-from bss.io.table import read_table
+from bss.files.table import read_table
 
 VALUES = [[1.5, -2, 1200], [0.25, 7, 30.5], [4, 1e-3, 5]]
 CLEAN = "a,b,c\n1.5,-2,1200\n0.25,7,30.5\n4,1e-3,5\n"

@@ -7,11 +7,11 @@ import soundfile as sf
 from audio_files import RATE, contents, decibels, tones
 
 from bss.errors import BssError
-from bss.io import writer
-from bss.io.formats import Format, output_format
-from bss.io.outputs import numbered_files, staged
-from bss.io.reader import read_audio
-from bss.io.writer import ColumnWriter, write_audio
+from bss.files import writer
+from bss.files.formats import Format, output_format
+from bss.files.reader import read_audio
+from bss.files.staging import numbered_files, staged
+from bss.files.writer import ColumnWriter, write_audio
 
 
 def write(files, format=None):

@@ -9,9 +9,9 @@ import typer
 
 from bss.cli.app import Force, Json, app, example, print_json
 from bss.errors import BssError
-from bss.io.formats import picture_format
-from bss.io.outputs import staged
-from bss.io.text import to_csv
+from bss.files.formats import picture_format
+from bss.files.staging import staged
+from bss.files.text import to_csv
 from bss.views.terminal import progress_bar, say
 
 
@@ -90,8 +90,8 @@ def analyze(
 
     The variables are a recording's channels, or the columns of a table that hold numbers.
     """
-    from bss.dsp.threads import serial_blas
-    from bss.io.variables import is_table, read_variables
+    from bss.jobs.analyze import is_table, read_variables
+    from bss.kernels.threads import serial_blas
     from bss.models.analysis import Choices, analyse, factor_scores
     from bss.views.analysis import show_analysis
 

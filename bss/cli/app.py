@@ -8,8 +8,8 @@ import typer
 from typer.core import TyperGroup
 
 from bss.errors import BssError
-from bss.io.formats import Format
-from bss.io.text import to_json
+from bss.files.formats import Format
+from bss.files.text import to_json
 from bss.views.terminal import message
 
 Force = Annotated[bool, typer.Option("--force", help="Replace outputs that exist.")]

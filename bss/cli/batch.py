@@ -9,7 +9,7 @@ import typer
 from bss.cli.app import AudioFormat, Json, OutputFolder, app, example, print_json
 from bss.cli.separate import Channels, Dereverb, Iterations, Method, Sources, Window, parse_channels
 from bss.errors import BssError
-from bss.io.formats import Format
+from bss.files.formats import Format
 from bss.views.terminal import message, progress_bar, say, table
 
 
@@ -55,8 +55,8 @@ def batch(
     if jobs is not None and jobs < 1:
         raise BssError(f"--jobs must be 1 or more, not {jobs}.")
 
-    from bss.io.batch import TABLES, separate_tree
-    from bss.io.job import Options
+    from bss.jobs.batch import TABLES, separate_tree
+    from bss.jobs.separate import Options
 
     picked = parse_channels(channels)
     options = Options(sources, method, picked, dereverb, iterations, window, format or Format.WAV)

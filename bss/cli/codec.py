@@ -8,8 +8,8 @@ import typer
 
 from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
 from bss.errors import BssError
-from bss.io.formats import is_audio, output_format, picture_format
-from bss.io.outputs import staged
+from bss.files.formats import is_audio, output_format, picture_format
+from bss.files.staging import staged
 from bss.views.terminal import message, progress_bar, say
 
 ModelFile = Annotated[
@@ -59,8 +59,8 @@ def encode(
 ) -> None:
     """Compress speech to a few hundred bits a second."""
     from bss import codec
-    from bss.io.speech import open_speech
-    from bss.speech.stream import unpack
+    from bss.files.speech import open_speech
+    from bss.speech.coding.stream import unpack
 
     if is_audio(output):
         raise BssError(f"{output} would look like audio to other programs; end its name in .bss.")
@@ -75,7 +75,7 @@ def encode(
         )
         stage.write_bytes(output, data)
         if plot:
-            from bss.public.codec import plot_codec
+            from bss.api import plot_codec
             from bss.views import drawing
 
             figure = plot_codec(audio, audio.rate, data, model=model)
@@ -102,11 +102,11 @@ def decode(
 ) -> None:
     """Turn coded speech back into sound, at 8 kHz."""
     from bss import codec
-    from bss.dsp.threads import serial_blas
-    from bss.io.speech import about, read_coded
-    from bss.io.writer import ColumnWriter, gain_note
-    from bss.speech.frames import RATE
-    from bss.speech.stream import unpack
+    from bss.files.speech import about, read_coded
+    from bss.files.writer import ColumnWriter, gain_note
+    from bss.kernels.threads import serial_blas
+    from bss.speech.coding.stream import unpack
+    from bss.speech.vocoder.frames import RATE
 
     format = output_format(output, format)
     with staged([output], force=force, inputs=filter(None, [input, model])) as stage:
@@ -157,11 +157,11 @@ def train(
     Give it to `bss encode` and `bss decode` with --model, and keep it: what it has coded cannot be
     decoded without it.
     """
-    from bss.io.models import model_bytes
-    from bss.io.speech import read_each, recordings_under
-    from bss.speech import training
-    from bss.speech.frames import FRAME_RATE
-    from bss.speech.mono import whole_frames
+    from bss.files.models import model_bytes
+    from bss.files.speech import read_each, recordings_under
+    from bss.speech.training import fit as training
+    from bss.speech.vocoder.frames import FRAME_RATE
+    from bss.speech.vocoder.mono import whole_frames
 
     paths = recordings_under(folder, output)
     with staged([output], force=force, inputs=paths) as stage:

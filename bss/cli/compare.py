@@ -8,8 +8,8 @@ import typer
 
 from bss.cli.app import Force, Json, app, example, print_json
 from bss.errors import BssError
-from bss.io.formats import picture_format
-from bss.io.outputs import staged
+from bss.files.formats import picture_format
+from bss.files.staging import staged
 from bss.views.terminal import progress_bar, say
 
 
@@ -49,8 +49,8 @@ def compare(
     Each side is a file whose channels are the sources, or a folder in which each file is one
     source, taken at its first channel. Order, gain, sign, delay, length and rate are matched first.
     """
-    from bss.io.sources import expand_folders, open_channels, open_sources
-    from bss.metrics import compare_tracks
+    from bss.files.sources import expand_folders, open_channels, open_sources
+    from bss.scoring.metrics import compare_tracks
     from bss.views.names import without_folders
     from bss.views.overlay import overlay
     from bss.views.scores import show_scores

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bss.cli.app import Force, Json, OutputFolder, app, example, print_json
-from bss.io.outputs import Stage, numbered_files, staged
+from bss.files.staging import Stage, numbered_files, staged
 from bss.views.terminal import progress_bar, say
 
 if TYPE_CHECKING:
-    from bss.metrics import Comparison
     from bss.mixing import Mixture
+    from bss.scoring.metrics import Comparison
     from bss.separation.result import Verdict
 
 ROOM_MICS = 4
@@ -34,11 +34,11 @@ class Trial:
 
 def _try(stage: Stage, mixed: "Mixture", folder: Path, label: str, title: str) -> Trial:
     """Separate a mixture with the defaults, score it, and write it all into a folder."""
-    from bss.dsp.tracks import Track
-    from bss.io.writer import write_audio
-    from bss.metrics import compare_tracks
-    from bss.public.separation import separate
+    from bss.api import separate
+    from bss.files.writer import write_audio
     from bss.recordings import NAMES
+    from bss.scoring.metrics import compare_tracks
+    from bss.signal.tracks import Track
     from bss.views.overlay import overlay
     from bss.views.page import page
     from bss.views.sheets import comparison_sheet

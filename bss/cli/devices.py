@@ -10,7 +10,7 @@ from bss.views.terminal import say, table
 @app.command(epilog=example("bss devices"))
 def devices(json: Json = False) -> None:
     """List the sound devices, and mark those with enough inputs."""
-    from bss.io.devices import list_devices
+    from bss.devices.portaudio import list_devices
 
     found = list_devices()
     if json:

@@ -11,12 +11,12 @@ import typer
 
 from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
 from bss.errors import BssError
-from bss.io.formats import MAX_CHANNELS, MAX_RATE, Format, output_format
-from bss.io.outputs import numbered_files
+from bss.files.formats import MAX_CHANNELS, MAX_RATE, Format, output_format
+from bss.files.staging import numbered_files
 
 if TYPE_CHECKING:
-    from bss.io.capture import Capture
-    from bss.io.devices import Device
+    from bss.devices.capture import Capture
+    from bss.devices.portaudio import Device
 
 InputDevice = Annotated[
     str | None,
@@ -54,8 +54,8 @@ def _check_numbers(mics: int | None, rate: int | None, seconds: float) -> None:
 
 
 def _microphone(asked: str | None, mics: int | None, rate: int | None) -> tuple["Device", int, int]:
-    from bss.io.capture import usual_channels
-    from bss.io.devices import choose_input, list_devices
+    from bss.devices.capture import usual_channels
+    from bss.devices.portaudio import choose_input, list_devices
 
     device = choose_input(list_devices(), asked, mics or 2)
     return device, mics or usual_channels(device), rate or device.rate
@@ -64,7 +64,7 @@ def _microphone(asked: str | None, mics: int | None, rate: int | None) -> tuple[
 @contextmanager
 def _reported(capture: "Capture", json: bool) -> Iterator[ExitStack]:
     """Yield a stack for files and devices. Once they are closed, say what was captured."""
-    from bss.io.session import stopped_by_signals
+    from bss.devices.session import stopped_by_signals
     from bss.views.meters import show_capture
 
     try:
@@ -83,8 +83,8 @@ def _reported(capture: "Capture", json: bool) -> Iterator[ExitStack]:
 
 
 def _open(capture: "Capture", device: "Device", seconds: float, stack: ExitStack) -> None:
-    from bss.io.capture import at_most
-    from bss.io.devices import Microphone
+    from bss.devices.capture import at_most
+    from bss.devices.portaudio import Microphone
 
     microphone = Microphone(device, capture.channels, capture.rate)
     capture.microphone = stack.enter_context(closing(microphone))
@@ -133,9 +133,9 @@ def live(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from bss.io.capture import Capture, at_most, open_recording, replayed
-    from bss.io.devices import Speaker, choose_output, list_devices
-    from bss.io.take import recording
+    from bss.devices.capture import Capture, at_most, open_recording, replayed
+    from bss.devices.portaudio import Speaker, choose_output, list_devices
+    from bss.files.take import recording
     from bss.separation.live.separator import LiveSeparator
     from bss.views.meters import watch
 
@@ -205,8 +205,8 @@ def record(
 
     Ctrl-C or q stops, and leaves a whole file.
     """
-    from bss.io.capture import Capture
-    from bss.io.take import recording
+    from bss.devices.capture import Capture
+    from bss.files.take import recording
     from bss.views.meters import watch
 
     _check_numbers(mics, rate, seconds)

@@ -9,8 +9,8 @@ import typer
 
 from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
 from bss.errors import BssError
-from bss.io.formats import output_format
-from bss.io.outputs import numbered_files, staged
+from bss.files.formats import output_format
+from bss.files.staging import numbered_files, staged
 from bss.views.terminal import progress_bar
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ def _point(text: str | None, option: str, sample: str) -> list[float] | None:
 
 
 def _read(paths: list[Path]) -> "tuple[list[np.ndarray], list[int]]":
-    from bss.io.reader import read_audio
-    from bss.mixing import as_columns
+    from bss.files.reader import read_audio
+    from bss.mixing.mixer import as_columns
 
     files = [read_audio(path) for path in paths]
     audio = [as_columns(file[0], str(path)) for file, path in zip(files, paths, strict=True)]
@@ -109,8 +109,8 @@ def mix(
     the room is given. With none of them, it draws a random matrix.
     """
     from bss import mixing
-    from bss.io.sources import expand_folders
-    from bss.io.writer import write_audio
+    from bss.files.sources import expand_folders
+    from bss.files.writer import write_audio
     from bss.views.mixture import describe_mixture, show_mixture
 
     if mic_positions is not None and (array, spacing, centre) != (None, None, None):

@@ -46,9 +46,9 @@ def play(
     The number keys switch to a source or channel at the same position, and m back to the whole.
     Space pauses, the arrows jump, and q stops.
     """
-    from bss.io.devices import Speaker, choose_output, list_devices
-    from bss.io.player import Player, open_playlist
-    from bss.io.session import stopped_by_signals
+    from bss.devices.playback import Player, open_playlist
+    from bss.devices.portaudio import Speaker, choose_output, list_devices
+    from bss.devices.session import stopped_by_signals
     from bss.views.meters import watch
 
     with ExitStack() as stack:

@@ -7,8 +7,8 @@ import typer
 
 from bss.cli.app import AudioFormat, Force, Json, OutputFolder, app, example, print_json
 from bss.errors import BssError
-from bss.io.formats import Format
-from bss.io.outputs import staged
+from bss.files.formats import Format
+from bss.files.staging import staged
 from bss.views.terminal import progress_bar, say
 
 Sources = Annotated[
@@ -88,7 +88,7 @@ def separate(
     Writes DIR/source-1.wav, DIR/source-2.wav and so on, loudest first. Two or more microphones
     are needed. Files from separate recorders are brought into step first.
     """
-    from bss.io.job import Options, separated
+    from bss.jobs.separate import Options, separated
     from bss.views.summary import show_summary
 
     picked = parse_channels(channels)

@@ -9,7 +9,7 @@ import typer
 from bss.cli.app import Force, Json, OutputFolder, app, example, print_json
 from bss.cli.codec import ModelFile
 from bss.errors import BssError
-from bss.io.outputs import staged
+from bss.files.staging import staged
 from bss.views.terminal import message, progress_bar, say
 
 T = TypeVar("T")
@@ -74,11 +74,11 @@ def sweep(
 
     import numpy as np
 
-    from bss.io import sweep as sweeping
-    from bss.io.models import load_model, shipped_model
-    from bss.io.speech import recordings_among
-    from bss.io.writer import write_audio
-    from bss.speech.frames import RATE
+    from bss.files.models import load_model, shipped_model
+    from bss.files.speech import recordings_among
+    from bss.files.writer import write_audio
+    from bss.jobs import sweep as sweeping
+    from bss.speech.vocoder.frames import RATE
     from bss.views.sweep import draw_sweep, show_sweep, sweep_csv
 
     settings, paths = sweeping.settings(*grid, codec2), recordings_among(inputs, output)

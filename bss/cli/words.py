@@ -8,7 +8,7 @@ import typer
 
 from bss.cli.app import Force, Json, app, example, print_json
 from bss.cli.codec import output_file
-from bss.io.outputs import staged
+from bss.files.staging import staged
 from bss.views.terminal import progress_bar, say, table
 
 TRAIN, CLASSIFY = (
@@ -45,9 +45,9 @@ def train(
     json: Json = False,
 ) -> None:
     """Learn words from recordings of one word each."""
-    from bss.io.models import model_bytes
-    from bss.io.speech import labelled_recordings, read_each
-    from bss.speech.words import check_labels, spoken_word, train_words
+    from bss.files.models import model_bytes
+    from bss.files.speech import labelled_recordings, read_each
+    from bss.speech.words.classifier import check_labels, spoken_word, train_words
 
     groups = labelled_recordings(folder, output)
     check_labels({label: len(group) for label, group in groups.items()})
@@ -85,9 +85,9 @@ def classify(
     json: Json = False,
 ) -> None:
     """Give the label of the word in each recording, and a confidence."""
-    from bss.io.models import read_arrays
-    from bss.io.speech import about, read_each, recordings_among
-    from bss.speech.words import WordModel, spoken_word
+    from bss.files.models import read_arrays
+    from bss.files.speech import about, read_each, recordings_among
+    from bss.speech.words.classifier import WordModel, spoken_word
 
     with about(model):
         loaded = WordModel.of(read_arrays(model, "word"))

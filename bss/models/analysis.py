@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.dsp.signal import Progress
 from bss.errors import BssError
 from bss.models import diagnostics, gaussianity, selection
 from bss.models.comparison import Candidate, compare_models
@@ -14,6 +13,7 @@ from bss.models.ica import fastica
 from bss.models.moments import Moments, moments, project
 from bss.models.pca import Principal, count_by_elbow, count_by_share, pca_of_moments
 from bss.models.procedure import FactorReport, factor_procedure
+from bss.signal.base import Progress
 
 MAX_VARIABLES = 200
 _SPARE_ROWS = 5  # beyond one for each variable

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from bss.dsp.threads import serial_blas
 from bss.errors import BssError
+from bss.kernels.threads import serial_blas
 from bss.models import eigen
 from bss.models.generative import LatentGaussian, free_loadings
 from bss.models.moments import Moments, moments, require_finite

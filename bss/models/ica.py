@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.dsp.jit import kernel
+from bss.kernels.jit import kernel
 from bss.models.moments import BLOCK_VALUES, cross_products
 
 Contrast = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

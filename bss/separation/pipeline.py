@@ -8,21 +8,21 @@ from numbers import Integral
 
 import numpy as np
 
-from bss.dsp.signal import Progress, Signal, part
-from bss.dsp.threads import serial_blas
 from bss.errors import BssError
-from bss.separation import matrix
-from bss.separation.choice import one_matrix_explains
+from bss.kernels.threads import serial_blas
+from bss.prepare.screening import Screened, screen
 from bss.separation.long import fitting, gaps
 from bss.separation.long.learning import SAMPLE_SECONDS
 from bss.separation.long.playback import Stretch, play
 from bss.separation.long.scan import scan
+from bss.separation.matrix import fit as matrix
+from bss.separation.matrix.choice import one_matrix_explains
 from bss.separation.placement import MOST_SOURCES, nearest_microphones, own_microphones
 from bss.separation.result import Output, Report
 from bss.separation.room import clip
 from bss.separation.room.clip import Plan
-from bss.separation.screening import Screened, screen
 from bss.separation.verdict import active_share, for_gaps, for_matrix, judge
+from bss.signal.base import Progress, Signal, part
 
 METHODS = ("auto", *matrix.METHODS, *clip.METHODS)
 MOST_ITERATIONS = 10_000

@@ -10,12 +10,12 @@ from itertools import combinations
 
 import numpy as np
 
-from bss.dsp.stft import stft, window_size
 from bss.models.gaussianity import kurtosis
-from bss.separation.choice import one_matrix_explains
-from bss.separation.matrix import MatrixFit
+from bss.separation.matrix.choice import one_matrix_explains
+from bss.separation.matrix.fit import MatrixFit
 from bss.separation.result import Verdict
 from bss.separation.room import counting
+from bss.signal.stft import stft, window_size
 
 Array = np.ndarray
 _GOOD_DB = 54.0  # of `_Signs.clarity`

@@ -7,9 +7,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bss.dsp.overview import mel, overview, rows_of
-from bss.dsp.tracks import Track
-from bss.speech.frames import BANDS, CENTRES, RATE
+from bss.signal.tracks import Track
+from bss.speech.vocoder.frames import BANDS, CENTRES, RATE
 from bss.views.drawing import (
     AMPLITUDE,
     FREQUENCY,
@@ -24,6 +23,7 @@ from bss.views.drawing import (
     panel,
     spectrogram,
 )
+from bss.views.overview import mel, overview, rows_of
 
 MOST_FACTORS = 20
 ACROSS = 10  # factors in a row

@@ -19,9 +19,9 @@ from matplotlib.patches import Patch
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from bss.dsp.overview import RANGE_DB, Overview, band_edges, frequency_ticks, hertz, levels, mel
 from bss.errors import BssError
 from bss.views.colours import BLUE, COLOUR_MAP, ORANGE, PALE
+from bss.views.overview import RANGE_DB, Overview, band_edges, frequency_ticks, hertz, levels, mel
 from bss.views.terminal import printable
 
 AMPLITUDE, FREQUENCY = "Amplitude (FS)", "Freq. (kHz)"

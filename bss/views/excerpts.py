@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import soundfile as sf
 
-from bss.dsp.overview import COLUMNS, Overview, overview, rows_of, telling_stretches
-from bss.dsp.tracks import Track, at_rate
+from bss.signal.tracks import Track, at_rate
+from bss.views.overview import COLUMNS, Overview, overview, rows_of, telling_stretches
 
 RATES = (48000, 32000, 24000, 16000)
 ENOUGH = 30.0  # seconds that are worth a lower rate

@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bss.dsp.overview import Overview, overview, rows_of
-from bss.dsp.signal import Progress
-from bss.metrics import UNNAMED_MIXTURE, Score
+from bss.scoring.metrics import UNNAMED_MIXTURE, Score
+from bss.signal.base import Progress
 from bss.views.colours import BLUE, GREY, ORANGE, PALE
 from bss.views.drawing import (
     AMPLITUDE,
@@ -28,6 +27,7 @@ from bss.views.drawing import (
     waveform,
 )
 from bss.views.overlay import ESTIMATE, REFERENCE, RESIDUAL, Overlay, Pair, running_sdr
+from bss.views.overview import Overview, overview, rows_of
 from bss.views.page import Sheet
 from bss.views.scores import score_line
 

@@ -11,12 +11,12 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from bss.io.keys import keyboard
-from bss.io.session import COLUMN, Session, conduct
+from bss.devices.keys import keyboard
+from bss.devices.session import COLUMN, Session, conduct
 from bss.views.terminal import LOG_EVERY, message, printable, say
 
 if TYPE_CHECKING:
-    from bss.io.capture import Summary
+    from bss.devices.capture import Summary
 
 FLOOR = -60.0  # dB at the left end of a meter
 _FALL = 40.0  # dB a second

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bss.io.writer import gain_note
+from bss.files.writer import gain_note
 from bss.mixing import Mixture
 from bss.views.terminal import say
 

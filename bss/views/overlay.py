@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft
 
-from bss.dsp.overview import Overview, overview, rows_of
-from bss.dsp.projection import TAPS, best_filter, correlate
-from bss.dsp.signal import Progress, part
-from bss.dsp.tracks import Track, at_rate
 from bss.errors import BssError
-from bss.metrics import Comparison, Score, decibels
+from bss.scoring.metrics import Comparison, Score, decibels
+from bss.scoring.projection import TAPS, best_filter, correlate
+from bss.signal.base import Progress, part
+from bss.signal.tracks import Track, at_rate
+from bss.views.overview import Overview, overview, rows_of
 
 REFERENCE, ESTIMATE, RESIDUAL, TARGET, ERROR = range(5)  # the rows of `Pair.rows`
 SDR_WINDOW = 0.5  # seconds, at the least

@@ -16,7 +16,10 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
-from bss.dsp.overview import (
+from bss.signal.tracks import Track
+from bss.views.colours import COLOUR_MAP
+from bss.views.excerpts import Excerpts, excerpts, flac
+from bss.views.overview import (
     COLUMNS,
     RANGE_DB,
     Overview,
@@ -26,9 +29,6 @@ from bss.dsp.overview import (
     overview,
     rows_of,
 )
-from bss.dsp.tracks import Track
-from bss.views.colours import COLOUR_MAP
-from bss.views.excerpts import Excerpts, excerpts, flac
 from bss.views.terminal import printable
 
 PAGE_BYTES = 29e6

@@ -2,11 +2,11 @@
 
 from contextlib import ExitStack
 
-from bss.dsp.signal import Signal
-from bss.dsp.tracks import Track
-from bss.io.job import Summary
-from bss.io.outputs import Stage
-from bss.io.reader import open_audio
+from bss.files.reader import open_audio
+from bss.files.staging import Stage
+from bss.jobs.separate import Summary
+from bss.signal.base import Signal
+from bss.signal.tracks import Track
 from bss.views.names import without_folders
 from bss.views.page import page
 from bss.views.sheets import separation_sheet

@@ -1,6 +1,6 @@
 """Scores as a table."""
 
-from bss.metrics import Comparison, Score
+from bss.scoring.metrics import Comparison, Score
 from bss.views.terminal import say, table
 
 HEADINGS = {

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from bss.dsp.tracks import Track
 from bss.separation.result import Output, Verdict
+from bss.signal.tracks import Track
 from bss.views.overlay import Overlay, moved
 from bss.views.page import Lane, Sheet
 from bss.views.scores import score_line, score_table

@@ -2,7 +2,7 @@
 
 import math
 
-from bss.io.job import Input, Summary
+from bss.jobs.separate import Input, Summary
 from bss.views.terminal import say, table
 from bss.views.verdict import verdict_lines
 

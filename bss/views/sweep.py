@@ -6,8 +6,8 @@ from dataclasses import fields
 
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from bss.io.sweep import Outcome
-from bss.io.text import plain, to_csv
+from bss.files.text import plain, to_csv
+from bss.jobs.sweep import Outcome
 from bss.views import drawing
 from bss.views.colours import BLUE, GREY, ORANGE, PALE
 from bss.views.terminal import say, table

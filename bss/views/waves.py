@@ -8,8 +8,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.patches import Polygon
 
+from bss.devices.session import HISTORY, Session
 from bss.errors import BssError
-from bss.io.session import HISTORY, Session
 
 
 class Waves:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.dsp.partitioned import partition
-from bss.dsp.threads import limit_threads, serial_blas
-from bss.dsp.wiener import causal_filters
 from bss.errors import BssError
+from bss.kernels.threads import limit_threads, serial_blas
+from bss.prepare.screening import screen
 from bss.separation.live.mask import WINDOW_HOPS
+from bss.separation.live.partitioned import partition
 from bss.separation.live.places import Places, crosstalk
+from bss.separation.live.wiener import causal_filters
 from bss.separation.room.clip import Plan, separate_clip
-from bss.separation.screening import screen
 
 Array = np.ndarray
 PIECE_HOPS = 64  # sound is remembered and forgotten in pieces of about a quarter of a second

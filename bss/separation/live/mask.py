@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from bss.dsp.jit import kernel
+from bss.kernels.jit import kernel
 
 Array = np.ndarray
 WINDOW_HOPS = 8

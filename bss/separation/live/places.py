@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.optimize import linear_sum_assignment
 
-from bss.dsp.stft import istft, stft, window_size
+from bss.signal.stft import istft, stft, window_size
 
 Array = np.ndarray
 _WINDOW, _BINS = 0.064, 256  # seconds, and bins up to 4 kHz

@@ -7,11 +7,11 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bss.dsp.partitioned import Convolver, partition
-from bss.dsp.survey import as_float
 from bss.errors import BssError
 from bss.separation.live.learner import FEWEST, FILTER_HOPS, MEMORY, PIECE_HOPS, Fit, Learner
 from bss.separation.live.mask import Mask
+from bss.separation.live.partitioned import Convolver, partition
+from bss.signal.base import as_float
 
 Array = np.ndarray
 MAX_CHANNELS = 8

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bss.dsp.stft import stft, window_size
 from bss.separation.long.imitation import rms
 from bss.separation.long.sample import Sample
 from bss.separation.placement import Estimate
 from bss.separation.room import counting
+from bss.signal.stft import stft, window_size
 
 Array = np.ndarray
 _WINDOW = 0.096  # seconds

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from bss.dsp.signal import Progress, Signal, part
 from bss.separation.long import identity, judging, sampling
 from bss.separation.long.learning import SAMPLE_SECONDS, Lesson, Separators, learn
 from bss.separation.long.playback import Render, Stretch, filtered
@@ -18,6 +17,7 @@ from bss.separation.long.swaps import swaps
 from bss.separation.placement import MOST_SOURCES
 from bss.separation.result import Verdict
 from bss.separation.room.clip import Plan
+from bss.signal.base import Progress, Signal, part
 
 Array = np.ndarray
 _SAMPLE_VALUES = 4 << 20  # samples times channels

@@ -11,10 +11,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from bss.dsp.signal import Signal
 from bss.separation.long import imitation
 from bss.separation.long.imitation import Filters
 from bss.separation.long.playback import FADE, Render, Stretch, filtered
+from bss.signal.base import Signal
 
 Array = np.ndarray
 _SHORTEST_END = 0.02  # seconds of zeros that are a gap at either end,

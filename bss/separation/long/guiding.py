@@ -9,10 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.dsp import linalg, tiles
-from bss.dsp.simd import LANES
-from bss.dsp.stft import window_size
-from bss.dsp.tiles import Grid
+from bss.kernels import linalg, tiles
+from bss.kernels.simd import LANES
 from bss.separation.long.echoes import settled_envelopes
 from bss.separation.long.imitation import TURN_WINDOWS, Masks, rms
 from bss.separation.long.sample import Sample
@@ -20,6 +18,8 @@ from bss.separation.placement import Estimate
 from bss.separation.room import cluster, counting, recipe
 from bss.separation.room.kernels import power_of
 from bss.separation.room.spatial import posterior
+from bss.signal.grid import Grid
+from bss.signal.stft import window_size
 
 Array = np.ndarray
 _SWEEPS = 3

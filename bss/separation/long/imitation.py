@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import fft
 
-from bss.dsp import linalg, tiles
-from bss.dsp.stft import window_size
-from bss.dsp.tiles import Grid
+from bss.kernels import linalg, tiles
 from bss.separation.long.resting import Gate
 from bss.separation.long.scan import spaced
 from bss.separation.room import clip, cluster, refit
 from bss.separation.room.kernels import power_of, share_out
 from bss.separation.room.spatial import posterior
+from bss.signal.grid import Grid
+from bss.signal.stft import window_size
 
 Array = np.ndarray
 REACH = 1.3  # seconds on either side that an output sample depends on

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bss.dsp.resample import fit_length, resample
-from bss.dsp.signal import Progress, Signal, part
 from bss.separation.long import guiding, imitation, sampling
 from bss.separation.long.echoes import without_echoes
 from bss.separation.long.imitation import Filters, Masks, rms
@@ -18,6 +16,8 @@ from bss.separation.long.vetting import real_seats
 from bss.separation.placement import Estimate
 from bss.separation.room import clip, treble
 from bss.separation.room.clip import Plan
+from bss.signal.base import Progress, Signal, part
+from bss.signal.resample import fit_length, resample
 
 Array = np.ndarray
 SAMPLE_SECONDS = 48

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.dsp.signal import Signal
 from bss.separation.long.imitation import REACH
+from bss.signal.base import Signal
 
 Array = np.ndarray
 Render = Callable[[int, int], Array]

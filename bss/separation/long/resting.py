@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.dsp import tiles
-from bss.dsp.simd import LANES
-from bss.dsp.tiles import Grid
+from bss.kernels import tiles
+from bss.kernels.simd import LANES
 from bss.separation.room.kernels import power_of
+from bss.signal.grid import Grid
 
 Array = np.ndarray
 _BAND = 0.875  # of the bins at the search's rate, below where resampling dulls them

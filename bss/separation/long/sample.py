@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.dsp.resample import resample
-from bss.dsp.signal import Signal
 from bss.separation.long import sampling
 from bss.separation.long.scan import Scan
+from bss.signal.base import Signal
+from bss.signal.resample import resample
 
 Array = np.ndarray
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bss.dsp.signal import Signal
 from bss.separation.long.scan import Scan, spaced
+from bss.signal.base import Signal
 
 Array = np.ndarray
 _FADE = 0.05  # seconds, at each end of a piece

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from bss.dsp.signal import Progress, Signal
-from bss.dsp.stft import hann, window_size
 from bss.separation.long.voices import pitches
+from bss.signal.base import Progress, Signal
+from bss.signal.stft import hann, window_size
 
 Array = np.ndarray
 _FRAME = 0.128  # seconds

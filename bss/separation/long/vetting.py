@@ -6,8 +6,8 @@ or the noise in their pauses, and either can pass for a second seat.
 
 import numpy as np
 
-from bss.dsp.stft import stft, window_size
 from bss.separation.long.sample import Sample
+from bss.signal.stft import stft, window_size
 
 Array = np.ndarray
 _WINDOW = 0.128  # seconds

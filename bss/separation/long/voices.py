@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from bss.dsp.stft import stft, window_size
+from bss.signal.stft import stft, window_size
 
 Array = np.ndarray
 _PITCHES = (65, 400)  # Hz

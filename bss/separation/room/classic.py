@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from bss.dsp import linalg, tiles
-from bss.dsp.signal import Progress
-from bss.dsp.tiles import Grid
+from bss.kernels import linalg, tiles
 from bss.separation.placement import Estimate, microphones_for
 from bss.separation.room import counting, refit
 from bss.separation.room.kernels import normalise, spherical_weights, steer
 from bss.separation.room.low_rank import LowRank
+from bss.signal.base import Progress
+from bss.signal.grid import Grid
 
 METHODS = ("auxiva", "ilrma")
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.dsp.resample import fit_length, resample
-from bss.dsp.signal import Progress, part
-from bss.dsp.stft import window_size
-from bss.dsp.tiles import Grid
 from bss.separation.placement import MOST_SOURCES, Estimate
 from bss.separation.room import classic, cluster, recipe, refit, treble
 from bss.separation.room.kernels import normalise
+from bss.signal.base import Progress, part
+from bss.signal.grid import Grid
+from bss.signal.resample import fit_length, resample
+from bss.signal.stft import window_size
 
 METHODS = ("room", "cluster", *classic.METHODS)
 RATE = 16000  # the blind search runs at this rate or below, and `treble` does the rest

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from bss.dsp import linalg
-from bss.dsp.signal import Progress
-from bss.dsp.simd import LANES
-from bss.dsp.tiles import Grid
+from bss.kernels import linalg
+from bss.kernels.simd import LANES
 from bss.separation.placement import Estimate
 from bss.separation.room.kernels import local_weights, power_of
 from bss.separation.room.permutation import reordering
 from bss.separation.room.spatial import posterior, wiener
+from bss.signal.base import Progress
+from bss.signal.grid import Grid
 
 Array = np.ndarray
 SWEEPS = 45

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bss.dsp import linalg, tiles
+from bss.kernels import linalg, tiles
 from bss.separation.room.kernels import power_of
 
 Array = np.ndarray

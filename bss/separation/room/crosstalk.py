@@ -7,9 +7,9 @@ and conjugate gradients go back and forth through the waveform.
 
 import numpy as np
 
-from bss.dsp import linalg
-from bss.dsp.tiles import Grid
+from bss.kernels import linalg
 from bss.separation.room.kernels import local_weights, normalise
+from bss.signal.grid import Grid
 
 Array = np.ndarray
 

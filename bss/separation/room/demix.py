@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from bss.dsp import linalg
-from bss.dsp.signal import Progress
+from bss.kernels import linalg
 from bss.separation.room.kernels import (
     local_weights,
     normalise,
@@ -13,6 +12,7 @@ from bss.separation.room.kernels import (
     steer_locally,
 )
 from bss.separation.room.permutation import reordering
+from bss.signal.base import Progress
 
 Array = np.ndarray
 SWEEPS = 40

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bss.dsp import simd
-from bss.dsp.jit import kernel
-from bss.dsp.linalg import TINY
-from bss.dsp.simd import LANES, abs2, complexes, conj, cplx, real, reals, sqrt, total
-from bss.dsp.threads import spread
+from bss.kernels import simd
+from bss.kernels.jit import kernel
+from bss.kernels.linalg import TINY
+from bss.kernels.simd import LANES, abs2, complexes, conj, cplx, real, reals, sqrt, total
+from bss.kernels.threads import spread
 
 Array = np.ndarray
 

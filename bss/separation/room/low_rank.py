@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bss.dsp import simd
-from bss.dsp.jit import kernel
-from bss.dsp.simd import LANES, real, reals, release, sqrt
-from bss.dsp.threads import spread
+from bss.kernels import simd
+from bss.kernels.jit import kernel
+from bss.kernels.simd import LANES, real, reals, release, sqrt
+from bss.kernels.threads import spread
 
 Array = np.ndarray
 _PARTS = 8  # sums over tiles are made in fixed parts, so the number of cores cannot change them

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bss.dsp import simd, tiles
-from bss.dsp.jit import kernel
-from bss.dsp.linalg import TINY
-from bss.dsp.simd import LANES, real, reals, sqrt, where_positive
-from bss.dsp.threads import spread
+from bss.kernels import simd, tiles
+from bss.kernels.jit import kernel
+from bss.kernels.linalg import TINY
+from bss.kernels.simd import LANES, real, reals, sqrt, where_positive
+from bss.kernels.threads import spread
 
 Array = np.ndarray
 _GROUPS = 8  # of tiles; each makes one band per lane

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bss.dsp import tiles
-from bss.dsp.signal import Progress, part
-from bss.dsp.stft import window_size
-from bss.dsp.tiles import Grid
+from bss.kernels import tiles
 from bss.separation.placement import Estimate, microphones_for
 from bss.separation.room import counting, crosstalk, demix, refit, rests
 from bss.separation.room.kernels import normalise
+from bss.signal.base import Progress, part
+from bss.signal.grid import Grid
+from bss.signal.stft import window_size
 
 Array = np.ndarray
 _COUNTING_CHANNELS = 8  # dimensions in which sources are first looked for, if no number is given

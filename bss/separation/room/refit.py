@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from bss.dsp import linalg, simd, tiles
-from bss.dsp.tiles import Grid
+from bss.kernels import linalg, simd, tiles
 from bss.separation.room.kernels import local_weights, normalise, power_of, share_out, steer_locally
 from bss.separation.room.rests import LONG_REST, awake
+from bss.signal.grid import Grid
 
 Array = np.ndarray
 _LOADING = 2e-2

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from bss.dsp.simd import LANES
-from bss.dsp.tiles import Grid
+from bss.kernels.simd import LANES
 from bss.separation.room.kernels import power_of, share_out
+from bss.signal.grid import Grid
 
 Array = np.ndarray
 

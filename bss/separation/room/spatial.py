@@ -5,11 +5,11 @@ Shapes are spatial covariances, (tiles, sources, channels, channels, 16).
 
 import numpy as np
 
-from bss.dsp import simd
-from bss.dsp.jit import kernel
-from bss.dsp.linalg import TINY, factorise, substitute
-from bss.dsp.simd import LANES, abs2, complexes, conj, maximum, real, reals, release
-from bss.dsp.threads import spread
+from bss.kernels import simd
+from bss.kernels.jit import kernel
+from bss.kernels.linalg import TINY, factorise, substitute
+from bss.kernels.simd import LANES, abs2, complexes, conj, maximum, real, reals, release
+from bss.kernels.threads import spread
 
 Array = np.ndarray
 

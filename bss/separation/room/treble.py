@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bss.dsp import linalg, tiles
-from bss.dsp.linalg import TINY
-from bss.dsp.simd import LANES
-from bss.dsp.tiles import Grid
+from bss.kernels import linalg, tiles
+from bss.kernels.linalg import TINY
+from bss.kernels.simd import LANES
 from bss.separation.room import cluster, recipe, refit
 from bss.separation.room.demix import remove_echoes
 from bss.separation.room.kernels import (
@@ -21,6 +20,7 @@ from bss.separation.room.kernels import (
     steer,
     steer_locally,
 )
+from bss.signal.grid import Grid
 
 Array = np.ndarray
 _LOWEST, _GUIDE = 7000, 3500  # Hz

@@ -1,0 +1,205 @@
+"""The maths joined to the views, for Python users. The views load only when something is shown."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bss.errors import BssError
+from bss.kernels.threads import serial_blas
+from bss.scoring import metrics
+from bss.separation.pipeline import separate_stream
+from bss.separation.result import Report
+from bss.signal.base import Progress, Signal, blocks
+from bss.signal.tracks import Track
+from bss.views.overlay import Overlay, overlay
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bss.codec import AnyModel
+    from bss.views.page import Sheet
+
+SHOWN = 30  # seconds of coded speech, past which single blocks could not be made out
+
+
+@dataclass(frozen=True)
+class Separation(Report):
+    """Separated audio and its report. In a notebook it shows the verdict and players."""
+
+    sources: np.ndarray  # (samples, sources), loudest first
+    rate: int
+    mixture: np.ndarray = field(repr=False)  # (samples, 1): the first microphone of any output
+
+    def plot(self, figure: "Figure | None" = None) -> "Figure":
+        """Draw waveforms and spectrograms of the mixture and the sources, on `figure` if given."""
+        from bss.views.figures import separation_figure
+
+        return separation_figure(self._sheet(), figure)
+
+    def html(self) -> str:
+        """Return the page that `bss separate --report` writes."""
+        from bss.views.page import page
+
+        return page(self._sheet())
+
+    def _repr_html_(self) -> str:
+        from bss.views.page import players
+
+        return players(self._sheet())
+
+    def _sheet(self) -> "Sheet":
+        from bss.views.sheets import separation_sheet
+
+        name = f"microphone {min(output.microphone for output in self.outputs)}"
+        mixture = Track(name, self.mixture, 0, self.rate)
+        sources = [Track("", self.sources, k, self.rate) for k in range(len(self.outputs))]
+        outputs = list(zip(sources, self.outputs, strict=True))
+        return separation_sheet(
+            "Separated sources", self.method, self.verdict, self.notes, mixture, outputs, self.rate
+        )
+
+
+def separate(
+    audio: np.ndarray,
+    rate: int,
+    sources: int | None = None,
+    method: str = "auto",
+    iterations: int | None = None,
+    window: float | None = None,
+    dereverb: bool = False,
+    *,
+    progress: Progress | None = None,
+) -> Separation:
+    """Separate (samples, channels) audio into its sources, loudest first.
+
+    sources: how many to return; by default, as many as are found, up to one per microphone.
+    method: as on the command line. "auto" uses FastICA if one matrix explains the recording.
+    iterations, window: the sweeps of the blind search, and its window in seconds.
+    dereverb: return each source without the room's late reverberation.
+    Raises BssError, with the cause, for audio that cannot be separated.
+    """
+    audio, out, done = np.asarray(audio), np.empty((0, 0), np.float32), 0
+
+    def write(block: np.ndarray) -> None:
+        nonlocal out, done
+        if not done:
+            out = np.empty((len(audio), block.shape[1]), np.float32)
+        out[done : done + len(block)] = block
+        done += len(block)
+
+    report, columns = separate_stream(
+        audio,
+        rate,
+        write,
+        sources=sources,
+        method=method,
+        iterations=iterations,
+        window=window,
+        dereverb=dereverb,
+        progress=progress,
+    )
+    for block in blocks(out):
+        block[:] = block[:, columns]
+    channel = min(output.microphone for output in report.outputs) - 1
+    return Separation(**vars(report), sources=out, rate=rate, mixture=audio[:, [channel]])
+
+
+class Comparison(metrics.Comparison):
+    """The scores. To draw and play, it refers to the arrays that were compared, without a copy."""
+
+    # Not a field, so that `dataclasses.asdict` gives what `bss compare --json` prints.
+    _tracks: tuple[list[Track], list[Track], Track | None]
+
+    def plot(self, figure: "Figure | None" = None) -> "Figure":
+        """Draw what `bss compare --plot` does, on `figure` if one is given."""
+        from bss.views.figures import comparison_figure
+
+        return comparison_figure(self._overlay(), figure)
+
+    def html(self) -> str:
+        """Return the page that `bss compare --html` writes."""
+        from bss.views.page import page
+        from bss.views.sheets import comparison_sheet
+
+        return page(comparison_sheet(self._overlay()))
+
+    def _repr_html_(self) -> str | None:
+        from bss.views.page import players
+        from bss.views.sheets import comparison_sheet
+
+        return players(comparison_sheet(self._overlay())) if self.rate else None
+
+    def _overlay(self) -> Overlay:
+        return overlay(self, *self._tracks)
+
+
+def compare(
+    references: Signal | Sequence[np.ndarray],
+    estimates: Signal | Sequence[np.ndarray],
+    rate: int | None = None,
+    *,
+    mixture: Signal | None = None,
+    estimate_rate: int | None = None,
+) -> Comparison:
+    """Pair estimates with references for the best mean SDR, and score them.
+
+    references, estimates: (samples, sources), or a list with one recording for each source.
+    rate: of the references and the mixture; needed to draw, to play, and with `estimate_rate`.
+    mixture: improvements are over its first channel.
+    """
+    tracks = metrics.as_tracks(references, estimates, rate, mixture, estimate_rate)
+    comparison = Comparison(**vars(metrics.compare_tracks(*tracks)))
+    comparison._tracks = tracks
+    return comparison
+
+
+@serial_blas
+def plot_codec(
+    audio: Signal,
+    rate: float,
+    data: bytes,
+    *,
+    model: "AnyModel" = None,
+    figure: "Figure | None" = None,
+) -> "Figure":
+    """Draw a recording against what `bss.encode` made of it, as `bss encode --plot` does."""
+    from bss import codec
+    from bss.files.models import shipped_model
+    from bss.speech.coding.stream import unpack
+    from bss.speech.vocoder.frames import RATE
+    from bss.speech.vocoder.mono import mono, mono_length
+    from bss.views.codec_figure import codec_figure
+
+    audio, container = audio[:][:, None] if len(audio.shape) == 1 else audio, unpack(bytes(data))
+    if mono_length(audio, rate) != container.samples:
+        raise BssError(
+            f"The coded speech lasts {container.samples / RATE:g} s and the recording "
+            f"{audio.shape[0] / rate:g} s; give the recording that was encoded, and its rate."
+        )
+    model = model or shipped_model(container.model)
+    original = _start(mono(audio, rate), SHOWN * RATE)
+    sounds = np.column_stack(
+        [original, _start(codec.decode_blocks(data, model=model), SHOWN * RATE)]
+    )
+    try:
+        values, origin = codec.read_articulation(data, model=model), "As they were sent"
+    except BssError:  # it has decoded, so all it lacks is a fixed number of factors
+        values = codec.articulate(original, RATE, model=model)
+        origin = "Measured on the original, since this mode sends other values"
+    shapes = codec.factor_shapes(values.scores.shape[1], values.block, model=model)
+    scores = values.scores[: int(np.ceil(SHOWN / values.block))] / shapes.deviations
+
+    seconds = container.samples / RATE
+    facts = f"{seconds:.1f} s in {len(data):,} bytes, which is {8 * len(data) / seconds:.0f} b/s"
+    facts += f"; the first {SHOWN} s are shown" * (seconds > SHOWN)
+    return codec_figure(sounds, scores, values.block, shapes.spectra, (facts, origin), figure)
+
+
+def _start(pieces: Iterator[np.ndarray], samples: int) -> np.ndarray:
+    """Return the part that is shown, without making the rest."""
+    held: list[np.ndarray] = []
+    while sum(map(len, held)) < samples and (piece := next(pieces, None)) is not None:
+        held.append(piece)
+    return np.concatenate(held)[:samples]

@@ -1,1 +1,0 @@
-"""Signal processing that every other part builds on."""

@@ -1,0 +1,1 @@
+"""Vector kernels and their threads. Nothing here knows about audio."""

@@ -1,0 +1,1 @@
+"""From the inputs to one recording that can be separated."""

@@ -1,0 +1,72 @@
+"""One channel of a recorder, read at a low rate for comparing it with another recorder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.fft
+
+from bss.signal.base import Signal, as_float
+from bss.signal.stft import istft, stft
+from bss.signal.warp import Piece, Warped
+
+MAX_DRIFT = 260e-6
+"""The largest difference between two clocks that is searched for."""
+
+ACOUSTIC = 0.04
+"""Seconds by which sound may reach one microphone before another in the same room."""
+
+
+@dataclass(frozen=True)
+class Ear:
+    """A one-channel Signal that is finite, centred and of about unit range."""
+
+    signal: Signal
+    rate: float
+    channel: int
+    centre: float
+    span: float
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.signal.shape[0], 1
+
+    @property
+    def seconds(self) -> float:
+        return self.signal.shape[0] / self.rate
+
+    def __getitem__(self, samples: slice, /) -> np.ndarray:
+        row = as_float(self.signal[samples][:, self.channel, None]) - np.float32(self.centre)
+        row /= np.float32(self.span)
+        row[~np.isfinite(row)] = 0
+        return row
+
+    def read(self, start: float, count: int, rate: float, drift: float = 0.0) -> np.ndarray:
+        """Return samples from `start` seconds on, at a rate, undoing a clock that is fast."""
+        piece = Piece(0, count, start * self.rate, self.rate * (1 + drift) / rate)
+        return Warped(self, count, [piece], taps=16)[:][:, 0]
+
+    def white(self, start: float, count: int, rate: float, drift: float = 0.0) -> np.ndarray:
+        """Like `read`, but with every time and frequency equally loud, at unit variance.
+
+        Faint sound that two recorders share then counts as much as loud sound that they do not,
+        and their correlation has a known scatter. Digital silence stays silent.
+        """
+        size = 2 ** round(np.log2(0.064 * rate))
+        wave = np.diff(self.read(start - 1 / rate, count + 1, rate, drift))
+        spectra = stft(wave[:, None], size, size // 2)
+        spectra *= np.float32(np.sqrt(size / 2)) / (np.abs(spectra) + np.float32(1e-4))
+        return istft(spectra, size, count, size // 2)[:, 0]
+
+
+def correlate(short: np.ndarray, long: np.ndarray) -> np.ndarray:
+    """Return sum_n short[..., n] long[n + k] for each k at which all of `short` fits."""
+    size = scipy.fft.next_fast_len(len(long), real=True)
+    product = scipy.fft.rfft(short, size).conj() * scipy.fft.rfft(long, size)
+    return scipy.fft.irfft(product, size)[..., : len(long) - short.shape[-1] + 1]
+
+
+def summit(values: np.ndarray, index: int) -> float:
+    """Return the position, between samples, of a band-limited sequence's extreme near an index."""
+    near = np.arange(max(index - 24, 0), min(index + 25, len(values)))
+    places = index + np.linspace(-1, 1, 129)
+    return float(places[np.abs(np.sinc(places[:, None] - near) @ values[near]).argmax()])

@@ -1,0 +1,1 @@
+"""BSS Eval, and the pairing and delays that it needs."""

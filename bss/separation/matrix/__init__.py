@@ -1,0 +1,1 @@
+"""One matrix: PCA whitening into FastICA."""

@@ -1,0 +1,1 @@
+"""Signals and their views, the STFT and resampling."""

@@ -1,0 +1,120 @@
+"""Reading a signal on another clock, a stretch at a time."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from bss.kernels.jit import kernel
+from bss.kernels.threads import spread
+from bss.signal.base import Signal, as_float
+
+_PHASES = 256
+_BLOCK = 1 << 18
+_WORTH_THREADS = 1 << 21  # multiplications
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Samples `start` to `stop` of a view, read from `position` onwards, `step` apart."""
+
+    start: int
+    stop: int
+    position: float
+    step: float
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it only moves samples by a whole number of places."""
+        return self.step == 1 and self.position % 1 == 0
+
+
+def padded(signal: Signal, start: int, stop: int) -> np.ndarray:
+    """Return float32 samples `start` to `stop`, with zeros before and after the signal."""
+    length, channels = signal.shape
+    if 0 <= start <= stop <= length:
+        return as_float(signal[start:stop])
+    audio = np.zeros((stop - start, channels), np.float32)
+    first, last = max(start, 0), min(stop, length)
+    if first < last:
+        audio[first - start : last - start] = as_float(signal[first:last])
+    return audio
+
+
+class Warped:
+    """A float32 view of a signal, resampled piece by piece, with zeros outside the pieces.
+
+    A sample does not depend on how the view is sliced, which a streaming resampler cannot offer.
+    Pieces that move by whole samples are copied. `taps` is the length of the windowed sinc, in
+    samples of the lower rate.
+    """
+
+    def __init__(self, signal: Signal, length: int, pieces: list[Piece], taps: int = 128) -> None:
+        self.shape = (length, signal.shape[1])
+        self._signal, self._pieces, self._taps = signal, pieces, taps
+
+    def __getitem__(self, samples: slice, /) -> np.ndarray:
+        start, stop, _ = samples.indices(self.shape[0])
+        audio = np.zeros((max(stop - start, 0), self.shape[1]), np.float32)
+        for piece in self._pieces:
+            end = min(stop, piece.stop)
+            size = int(_BLOCK / max(piece.step, 1))
+            for first in range(max(start, piece.start), end, size):
+                target = audio[first - start : min(first + size, end) - start]
+                self._read(piece, first - piece.start, target)
+        return audio
+
+    def _read(self, piece: Piece, skip: int, target: np.ndarray) -> None:
+        first = int(np.floor(piece.position + skip * piece.step))
+        if piece.is_whole:
+            target[:] = padded(self._signal, first, first + len(target))
+            return
+        table = _table(self._taps, round(max(piece.step, 1), 2))
+        half = table.shape[1] // 2
+        last = first + int(len(target) * piece.step) + half + 3
+        rows = np.ascontiguousarray(padded(self._signal, first - half, last).T)
+        arguments = target, rows, table, float(piece.position), float(piece.step), skip, first - 1
+        if target.size * table.shape[1] < _WORTH_THREADS:
+            _interpolate(0, len(target), *arguments)
+        else:
+            spread(_interpolate, len(target), *arguments)
+
+
+@lru_cache(maxsize=16)
+def _table(taps: int, stretch: float) -> np.ndarray:
+    """Return a Kaiser-windowed sinc at fractional delays from 0 to 1, (phases + 1, taps)."""
+    half = 4 * int(np.ceil(taps * stretch / 8))
+    time = np.arange(1 - half, half + 1) - np.linspace(0, 1, _PHASES + 1)[:, None]
+    window = np.i0(min(10, taps / 2) * np.sqrt(1 - (time / half) ** 2))
+    table = np.sinc(time / stretch) * window
+    return (table / table.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@kernel
+def _interpolate(
+    start: int,
+    stop: int,
+    target: np.ndarray,
+    rows: np.ndarray,
+    table: np.ndarray,
+    position: float,
+    step: float,
+    skip: int,
+    origin: int,
+) -> None:
+    """Set target[n] to the signal at position + (skip + n) step, blending two table rows."""
+    taps = table.shape[1]
+    for n in range(start, stop):
+        place = position + (skip + n) * step
+        whole = np.floor(place)
+        fraction = (place - whole) * _PHASES
+        phase = min(int(fraction), _PHASES - 1)
+        blend = np.float32(fraction - phase)
+        first = np.uint64(int(whole) - origin)
+        for channel in range(rows.shape[0]):
+            early = late = np.float32(0)
+            for tap in range(taps):
+                sample = rows[channel, first + np.uint64(tap)]
+                early += sample * table[phase, tap]
+                late += sample * table[phase + 1, tap]
+            target[n, channel] = early + blend * (late - early)

@@ -1,0 +1,1 @@
+"""The articulator model and the coded stream."""

@@ -1,0 +1,113 @@
+"""Small rectifier networks, and their training."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from bss.kernels.jit import kernel
+from bss.models.pca import pca
+
+Slope = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""The gradient of a loss by the outputs, given the outputs and the rows that they are for."""
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Network:
+    """Each layer is float32 (inputs + 1, outputs), with the bias last. The last is linear."""
+
+    layers: tuple[np.ndarray, ...]
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        return _activations(self.layers, rows)[-1]
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        return {f"{name}{i}": layer.astype("<f2") for i, layer in enumerate(self.layers)}
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray], name: str, depth: int) -> "Network":
+        return cls(tuple(arrays[f"{name}{i}"].astype(np.float32) for i in range(depth)))
+
+
+def _activations(layers: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+    out = [rows]
+    for layer in layers:
+        out.append(out[-1] @ layer[:-1])
+        out[-1] += layer[-1]
+        if layer is not layers[-1]:
+            np.maximum(out[-1], 0, out=out[-1])
+    return out
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def cross_entropy(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return the gradient of the true classes' negative log probability."""
+    slope = softmax(logits)
+    slope[np.arange(len(slope)), classes] -= 1
+    return slope
+
+
+class Learner:
+    """Trains a network by AdamW (Loshchilov and Hutter, ICLR 2019), on data that may change."""
+
+    def __init__(self, sample: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) -> None:
+        """`sample` holds typical inputs, and `sizes` the outputs of each layer."""
+        # Neighbouring frames and bands are so alike that descent crawls unless they are whitened.
+        found = pca(sample[:: -(-len(sample) // 20000)].astype(float))
+        spread = np.sqrt(found.variances + 0.3 * found.variances.mean() + 1e-6)
+        self._mean = found.mean.astype(np.float32)
+        self._whiten = (found.axes.T / spread).astype(np.float32)
+        self._layers = []
+        for inputs, outputs in pairwise([len(spread), *sizes]):
+            layer = rng.standard_normal((inputs + 1, outputs), np.float32) * (2 / inputs) ** 0.5
+            layer[-1] = 0
+            self._layers.append(layer)
+        self._layers[-1] *= 0.05
+        self._moments = [np.zeros((2, layer.size), np.float32) for layer in self._layers]
+        self._rng, self._steps = rng, 0
+
+    @property
+    def network(self) -> Network:
+        first = self._whiten @ self._layers[0][:-1]
+        first = np.vstack([first, self._layers[0][-1] - self._mean @ first])
+        return Network((first, *(layer.copy() for layer in self._layers[1:])))
+
+    def epoch(self, inputs: np.ndarray, slope: Slope, rate: float, decay: float = 0.05) -> None:
+        """Go once through float32 (rows, inputs) in a random order."""
+        order = self._rng.permutation(len(inputs))
+        for rows in np.array_split(order, -(-len(order) // _BATCH)):
+            *seen, out = _activations(self._layers, (inputs[rows] - self._mean) @ self._whiten)
+            back = slope(out, rows)
+            self._steps += 1
+            size = rate * (1 - 0.99**self._steps) ** 0.5 * min(1, self._steps / 20)
+            for index in reversed(range(len(seen))):
+                layer, gradient = self._layers[index], np.empty_like(self._layers[index])
+                np.matmul(seen[index].T, back, out=gradient[:-1])
+                back.sum(axis=0, out=gradient[-1])
+                if index:
+                    back = (back @ layer[:-1].T) * (seen[index] > 0)
+                _adam(layer.ravel(), gradient.ravel(), *self._moments[index], size, decay)
+
+
+@kernel
+def _adam(
+    weights: np.ndarray,
+    gradient: np.ndarray,
+    mean: np.ndarray,
+    square: np.ndarray,
+    rate: float,
+    decay: float,
+) -> None:
+    keep, size, tiny = np.float32(1 - rate * decay), np.float32(rate), np.float32(1e-12)
+    for i in range(len(weights)):
+        g = gradient[i] + tiny  # a dead unit's averages would sink into slow subnormal numbers
+        mean[i] += np.float32(0.1) * (g - mean[i])
+        square[i] += np.float32(0.01) * (g * g - square[i])
+        weights[i] = keep * weights[i] - size * mean[i] / (np.sqrt(square[i]) + np.float32(1e-6))

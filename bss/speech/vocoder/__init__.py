@@ -1,0 +1,1 @@
+"""From sound to frames of pitch and envelope, and back."""

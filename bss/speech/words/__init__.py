@@ -1,0 +1,1 @@
+"""Telling which word was said."""

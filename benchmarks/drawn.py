@@ -46,3 +46,54 @@ def draw(count: int, seed: int) -> list[dict]:
             }
         )
     return scenes
+
+
+# (group, talkers, microphones), in about the proportions of the standard scenes of people
+PEOPLE = [
+    ("interview", (2,), (2,)), ("table", (3, 3, 4), (2,)), ("meeting", (3, 4), (4, 6, 8)),
+    ("podcast", (2, 3, 4), ()), ("party", (2, 2, 3), (2, 3, 4)), ("alone", (1,), (2, 4, 8)),
+]  # fmt: skip
+SNR = {"podcast": (22, 30), "alone": (5, 12)}  # dB; 10 to 22 in the other groups
+
+
+def draw_people(count: int, seed: int) -> list[dict]:
+    """Return scenes in the form of people.json, with other seats, levels, sway and noise."""
+    random = np.random.default_rng(seed)
+    rooms = {room.name: sorted(room.glob("*.flac")) for room in sorted((DATA / "rooms").iterdir())}
+    sizes = {name: sf.info(files[0]).channels for name, files in rooms.items()}
+    voices = sorted(path.stem for path in (DATA / "sources").glob("talker-*"))
+    noises = sorted(f"noise/test/{path.name}" for path in (DATA / "noise/test").iterdir())
+    scenes = []
+    for index in range(count):
+        group, people, microphones = PEOPLE[index % len(PEOPLE)]
+        chosen = random.choice(voices, random.choice(people), replace=False)
+        talkers = [{"audio": str(voice), "db": -int(random.integers(7))} for voice in chosen]
+        talkers[0]["db"] = 0
+        if len(talkers) == 4:
+            talkers[-1]["seconds"] = int(random.integers(6, 13))
+        if group == "party" or (group == "alone" and random.random() < 0.5):
+            talkers[0]["seconds"] = int(random.integers(10, 17))
+        scene = {
+            "name": f"drawn-{index + 1}",
+            "group": group,
+            "seed": int(random.integers(1 << 31)),
+            "talkers": talkers,
+            "sway": round(random.uniform(0.03, 0.07), 3),
+            "noise": str(random.choice(noises)),
+            "snr": int(random.integers(*SNR.get(group, (10, 22)), endpoint=True)),
+        }
+        if "seconds" not in talkers[0]:
+            scene["overlap"] = round(random.uniform(0.3, 0.5), 2)
+        if group == "podcast":
+            scene["rt60"], scene["metres"] = random.uniform([0.3, 0.2], [0.5, 0.4]).round(2)
+            scene["gains"] = random.integers(-6, 6, len(talkers)).tolist()
+        else:
+            mics = max(random.choice(microphones), len(talkers) * (group == "party"))
+            room = str(random.choice([name for name in rooms if sizes[name] >= mics]))
+            scene["room"] = room
+            scene["mics"] = sorted(random.choice(sizes[room], mics, replace=False).tolist())
+            seats = random.choice([path.stem for path in rooms[room]], len(talkers), replace=False)
+            for talker, seat in zip(talkers, seats, strict=True):
+                talker["at"] = str(seat)
+        scenes.append(scene)
+    return scenes

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import lfilter, sawtooth, square
+from sklearn.decomposition import PCA, FactorAnalysis
 
 import bss
 from bss.errors import BssError
 from bss.recordings import voices
-from bss.separation.matrix.fit import METHODS, fit_matrix
+from bss.separation.matrix.fit import METHODS, SECOND_ORDER, fit_matrix
 from bss.separation.matrix.refine import _weighted_moments
 
 VOICES, RATE = voices()
@@ -62,10 +63,33 @@ def test_a_source_panned_away_uses_its_own_microphone():
     np.testing.assert_allclose(fit.apply(audio), VOICES[:, :2] * [1, 0.5], atol=0.01)
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_separates_speech(method):
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in SECOND_ORDER])
+def test_every_ica_method_separates_speech(method):
     audio = mix(VOICES)
     assert snr(VOICES, fit_matrix(audio, RATE, method=method).apply(audio)).min() > 22
+
+
+@pytest.mark.parametrize(("method", "peer"), [("pca", PCA), ("fa", FactorAnalysis)])
+def test_pca_and_factor_analysis_write_the_textbook_components(method, peer):
+    audio = (VOICES[:, :2] @ MATRIX[:, :2].T + NOISE[:, :5] * [0.3, 0.5, 0.4, 0.9, 0.6])[:RATE]
+    outputs = fit_matrix(audio, RATE, method=method, sources=2).apply(audio)
+    assert snr(peer(2, tol=1e-4).fit_transform(audio), outputs).min() > 35
+
+
+@pytest.mark.parametrize("method", SECOND_ORDER)
+def test_pca_and_factor_analysis_give_blends_and_are_rated_so(method):
+    audio = mix(VOICES)
+    result = bss.separate(audio, RATE, method=method)
+    assert (result.method, result.verdict.rating) == (method, "failed")
+    assert "uncorrelated" in result.verdict.cause
+    np.testing.assert_allclose(np.corrcoef(result.sources.T), np.eye(3), atol=1e-3)
+    assert snr(VOICES, result.sources).min() < 10
+
+
+def test_pca_is_not_rated_good_even_where_it_is_lucky():
+    audio = VOICES[:, :2] @ np.array([[0.8, 0.6], [-0.18, 0.24]])
+    result = bss.separate(audio, RATE, method="pca")
+    assert snr(VOICES[:, :2], result.sources).min() > 25 and result.verdict.rating == "partial"
 
 
 @pytest.mark.parametrize(
@@ -133,7 +157,7 @@ def test_a_panned_band_is_blamed_on_too_many_sources():
 
 @pytest.mark.parametrize("pitches", [(318, 493, 61), (2, 5, 3.3), (16, 110, 1355)])
 @pytest.mark.parametrize("count", [2, 3])
-def test_the_textbook_waves_come_apart(pitches, count):
+def test_the_textbook_tones_come_apart(pitches, count):
     phase = 2 * np.pi * np.arange(len(VOICES))[:, None] / RATE * pitches
     waves = np.c_[np.sin(phase[:, 0]), square(phase[:, 1]), sawtooth(phase[:, 2])][:, :count]
     result = bss.separate(mix(waves), RATE)

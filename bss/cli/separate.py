@@ -20,7 +20,8 @@ Method = Annotated[
     typer.Option(
         metavar="NAME",
         help="auto picks one. For rooms: room, auxiva, ilrma, cluster. "
-        "For mixes with no delay or echo: fastica, kurtosis, negentropy, infomax, cca.",
+        "For mixes with no delay or echo: fastica, kurtosis, negentropy, infomax, cca. "
+        "To hear them fail: pca, fa.",
     ),
 ]
 Channels = Annotated[

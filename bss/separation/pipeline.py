@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -16,7 +17,7 @@ from bss.separation.long.learning import SAMPLE_SECONDS
 from bss.separation.long.playback import Stretch, play
 from bss.separation.long.scan import scan
 from bss.separation.matrix import fit as matrix
-from bss.separation.matrix.choice import one_matrix_explains
+from bss.separation.matrix.choice import fit_if_instantaneous
 from bss.separation.placement import MOST_SOURCES, nearest_microphones, own_microphones
 from bss.separation.result import Output, Report
 from bss.separation.room import clip
@@ -88,15 +89,14 @@ class _Fit:
     runs: gaps.Coverage | None = None  # if some channels have gaps
 
 
-def _fit_matrix(signal: Signal, sample: np.ndarray, rate: int, plan: Plan, done: float) -> _Fit:
-    fit = matrix.fit_matrix(
-        sample, rate, sources=plan.sources, method=plan.method, iterations=plan.iterations
-    )
+def _by_matrix(
+    signal: Signal, sample: np.ndarray, rate: int, fit: matrix.MatrixFit, plan: Plan, done: float
+) -> _Fit:
     levels = fit.mixing**2
     fit = replace(fit, microphones=own_microphones(levels) or fit.microphones)
     whole = Stretch(signal.shape[0], lambda: lambda start, stop: fit.apply(signal[start:stop]))
     verdict = for_matrix(judge(fit.apply(sample), sample, rate), fit, plan.sources is None)
-    return _Fit(plan.method, fitting.Fitted([whole], levels, fit.microphones, verdict), done, fit)
+    return _Fit(fit.method, fitting.Fitted([whole], levels, fit.microphones, verdict), done, fit)
 
 
 def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
@@ -118,11 +118,11 @@ def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _F
         found = scan(signal, rate, part(progress, 0, scanned))
     if plan.method in ("auto", *matrix.METHODS):
         sample = fitting.overview(signal, rate, found) if found else signal[0:length]
-        if plan.method == "auto":
-            flat = one_matrix_explains(sample, rate) or matrix.holds_waves(sample, rate)
-            plan = replace(plan, method="fastica" if flat else "room")
-        if plan.method != "room":
-            return _fit_matrix(signal, sample, rate, plan, scanned)
+        named = partial(matrix.fit_matrix, method=plan.method)
+        solve = fit_if_instantaneous if plan.method == "auto" else named
+        if fit := solve(sample, rate, sources=plan.sources, iterations=plan.iterations):
+            return _by_matrix(signal, sample, rate, fit, plan, scanned)
+        plan = replace(plan, method="room")
         del sample
     if found:
         fitted_at = scanned

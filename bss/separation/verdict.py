@@ -12,7 +12,7 @@ import numpy as np
 
 from bss.models.gaussianity import kurtosis
 from bss.separation.matrix.choice import one_matrix_explains
-from bss.separation.matrix.fit import MatrixFit
+from bss.separation.matrix.fit import SECOND_ORDER, MatrixFit
 from bss.separation.result import Verdict
 from bss.separation.room import counting
 from bss.signal.stft import stft, window_size
@@ -55,6 +55,10 @@ _CAUSES = {
     "spectra": (
         "Two or more outputs are steady Gaussian noises, told apart by their spectra alone.",
         "A longer recording parts them better.",
+    ),
+    "uncorrelated": (
+        "PCA and factor analysis only make the outputs uncorrelated, which blends can be too.",
+        "Leave the method on auto: ICA also finds the rotation that makes them independent.",
     ),
     "panned": (
         "The mix seems to hold more sources than channels, as a music master does.",
@@ -186,7 +190,10 @@ def for_matrix(verdict: Verdict, fit: MatrixFit, counted: bool) -> Verdict:
     counted: whether the number of outputs was found rather than asked for.
     """
     outputs, channels = fit.demixing.shape
-    if verdict.rating == "good" or fit.waves:
+    if fit.method in SECOND_ORDER and outputs > 1:
+        lucky = verdict.rating == "good"  # as when the sources' directions are at right angles
+        return Verdict("partial" if lucky else "failed", *_CAUSES["uncorrelated"])
+    if verdict.rating == "good" or fit.tones >= outputs:
         return Verdict("good", None, None)
     if fit.gaussian > 1:  # envelopes say nothing of those
         cause = "gaussian" if fit.arbitrary else "spectra"

@@ -1,9 +1,11 @@
-"""Whether a recording was mixed by one matrix or by a room.
+"""Whether a mix is instantaneous (one matrix) or convolutive (a room).
 
-Gains alone never shift one channel's phase against another's. With x = A s and A real,
-Im(x_i conj(x_j)) holds only products of different sources, so its sign is a coin toss in every
-time-frequency cell, however many sources there are and whatever noise or coding is added.
-A delay or an echo makes one sign persist, over time in a bin or over nearby bins in a frame.
+Gains alone never shift one channel's phase against another's. With x = A s and A real, the
+quadrature spectrum Im(x_i conj(x_j)) holds only products of different sources, so its sign is
+random in every time-frequency cell, however many sources there are and whatever noise or coding is
+added. A delay or an echo makes the sign persist, over time in a bin or over nearby bins in a frame.
+
+The limits are set by hand, and benchmarks/choice.py counts how often they decide rightly.
 """
 
 from functools import lru_cache
@@ -11,17 +13,35 @@ from functools import lru_cache
 import numpy as np
 import scipy.fft
 
+from bss.separation.matrix.fit import MatrixFit, fit_matrix, may_hold_tones
 from bss.signal.stft import hann, window_size
 
-_FRAME = 0.064  # seconds
-_FRAMES = 96
-_BAND = (60, 6000)  # Hz
-_NEGLIGIBLE = 0.003  # a phase shift, in radians, that costs one matrix nothing audible
+_WINDOW = 0.064  # seconds; several times the delay across an array
+_FRAMES = 96  # enough for the signs to average out, at a cost that does not grow with the length
+_BAND = (60, 6000)  # Hz; outside it there is rumble, and little that channels share
+_NEGLIGIBLE = 0.003  # a phase shift, in radians, that leaves crosstalk 50 dB down
+# Signs persist if their agreement is this share of the most possible, and so many standard errors.
+_IN_TIME, _IN_FREQUENCY = (0.008, 5), (0.06, 6)
+
+
+def fit_if_instantaneous(
+    audio: np.ndarray, rate: float, *, sources: int | None = None, iterations: int | None = None
+) -> MatrixFit | None:
+    """Return FastICA's fit to (samples, channels) audio, or None if the mix is convolutive.
+
+    The options are those of `fit_matrix`.
+    """
+    in_phase = one_matrix_explains(audio, rate)
+    # Test tones keep a fixed phase to one another, as a delay would, so only a fit shows them.
+    if not in_phase and not may_hold_tones(audio):
+        return None
+    fit = fit_matrix(audio, rate, sources=sources, iterations=iterations)
+    return fit if in_phase or fit.tones else None
 
 
 def one_matrix_explains(audio: np.ndarray, rate: float) -> bool:
     """Return whether (samples, channels) audio has no delay or echo between its channels."""
-    size = window_size(min(_FRAME, len(audio) / rate / 24), rate)
+    size = window_size(min(_WINDOW, len(audio) / rate / 24), rate)
     starts = _loud_frames(audio, size)
     low, high = (round(edge * size / rate) for edge in _BAND)
 
@@ -35,47 +55,49 @@ def one_matrix_explains(audio: np.ndarray, rate: float) -> bool:
     # The first channel may be no microphone at all, but time code or a line feed.
     last = audio.shape[1] - 1
     pairs = [*((0, c) for c in range(last, 0, -1)), *((1, c) for c in range(last, 1, -1)[:3])]
-    return not any(_persists(_leads(spectrum(a), spectrum(b))) for a, b in pairs)
+    signs = (_quadrature_signs(spectrum(i), spectrum(j)) for i, j in pairs)
+    return not any(_persists_in_time(each) or _persists_in_frequency(each) for each in signs)
 
 
 def _loud_frames(audio: np.ndarray, size: int) -> np.ndarray:
-    """Return the start of the loudest frame in each of up to _FRAMES equal parts."""
+    """Return the first sample of the loudest frame in each of up to _FRAMES equal parts."""
     count = len(audio) // size
-    glimpses = audio[: count * size].reshape(count, size, -1)[:, :: max(size // 16, 1)]
-    level = np.einsum("fsc,fsc->f", glimpses, glimpses, dtype=float)
+    decimated = audio[: count * size].reshape(count, size, -1)[:, :: max(size // 16, 1)]
+    energy = np.einsum("fsc,fsc->f", decimated, decimated, dtype=float)
     part = np.arange(count) * min(_FRAMES, count) // count
-    order = np.lexsort((-level, part))
+    order = np.lexsort((-energy, part))
     return order[np.flatnonzero(np.diff(part, prepend=-1))] * size
 
 
-def _leads(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Return near 1 or -1 for which channel leads in each cell, and near 0 in faint cells."""
-    cross = one.imag * other.real - one.real * other.imag
+def _quadrature_signs(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return a soft sign s of q = Im(one conj(other)), for two spectra shaped (frames, bins).
+
+    s = q / (|q| + _NEGLIGIBLE p) * p / (p + faint), with p = |one|^2 + |other|^2.
+    A cell is faint 15 dB below its bin's mean, or 40 dB below the mean of all.
+    """
+    quadrature = one.imag * other.real - one.real * other.imag
     power = one.real**2 + one.imag**2 + other.real**2 + other.imag**2
     faint = 0.03 * power.mean(axis=0) + 1e-4 * power.mean() + 1e-20
-    return cross / (np.abs(cross) + _NEGLIGIBLE * power + 1e-20) * power / (power + faint)
+    return quadrature / (np.abs(quadrature) + _NEGLIGIBLE * power + 1e-20) * power / (power + faint)
 
 
-def _persists(leads: np.ndarray) -> bool:
-    """Return whether signs, (frames, bins), agree over time or over frequency beyond chance."""
-    return _persists_in_time(leads) or _persists_in_frequency(leads)
-
-
-def _persists_in_time(leads: np.ndarray) -> bool:
-    # Each bin sums the products of all pairs of frames, less those near enough to share a note.
-    agreement = leads.sum(axis=0) ** 2 - np.einsum("tf,tf->f", leads, leads)
+def _persists_in_time(signs: np.ndarray) -> bool:
+    """Test each bin's sum of s[t] s[u] over |t - u| > 3, as nearer frames may share a note."""
+    agreement = signs.sum(axis=0) ** 2 - np.einsum("tf,tf->f", signs, signs)
     for lag in (1, 2, 3):
-        agreement -= 2 * np.einsum("tf,tf->f", leads[lag:], leads[:-lag])
-    most = np.square(np.abs(leads).sum(axis=0)).sum()
+        agreement -= 2 * np.einsum("tf,tf->f", signs[lag:], signs[:-lag])
+    most = np.square(np.abs(signs).sum(axis=0)).sum()
     # Bins vote, so the few in which two instruments play in unison cannot decide.
-    return bool(agreement.sum() > max(0.008 * most, 5 * np.linalg.norm(agreement)))
+    share, errors = _IN_TIME
+    return bool(agreement.sum() > max(share * most, errors * np.linalg.norm(agreement)))
 
 
-def _persists_in_frequency(leads: np.ndarray) -> bool:
-    # Nearer bins overlap under the window. A long delay makes the agreement negative.
-    most = np.square(leads).sum()
+def _persists_in_frequency(signs: np.ndarray) -> bool:
+    """Test each bin's sum over frames of s[f] s[f + lag], at lags beyond the window's main lobe."""
+    (share, errors), most = _IN_FREQUENCY, np.square(signs).sum()
     for lag in (4, 5, 7):
-        agreement = np.einsum("tf,tf->f", leads[:, lag:], leads[:, :-lag])
-        if abs(agreement.sum()) > max(0.06 * most, 6 * np.linalg.norm(agreement)):
+        agreement = np.einsum("tf,tf->f", signs[:, lag:], signs[:, :-lag])
+        # A long delay turns the phase by half a cycle within the lag, so either sign counts.
+        if abs(agreement.sum()) > max(share * most, errors * np.linalg.norm(agreement)):
             return True
     return False

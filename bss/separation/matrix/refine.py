@@ -1,7 +1,11 @@
-"""Sharpening a nearly right demixing matrix on the spectrogram.
+"""Sharpening a nearly right demixing matrix on the spectrogram (Pham and Cardoso, 2001).
 
-FastICA forces its outputs to be uncorrelated, which real sources never quite are. Here each
-output is instead cleared of whatever it shares with the others in the cells where it is silent.
+FastICA forces its outputs to be uncorrelated, which real sources never quite are. Here each output
+y_i is Gaussian with a variance r_i(f, t) of its own in every cell, and the likelihood is highest at
+
+    E[Re(y_i conj(y_j)) / r_i] = 0 for all i != j,
+
+so each output is cleared of what it shares with the others in the cells where it is silent.
 """
 
 import numpy as np
@@ -10,43 +14,46 @@ from scipy.ndimage import uniform_filter1d
 from bss.kernels.jit import kernel
 from bss.kernels.threads import spread
 
-_SMOOTHING = 15  # bins
-_FLOOR = 1e-6  # of an output's mean power
-_NOISE_MARGIN = 100
-_SWEEPS = 6
+_SMOOTHING = 15  # bins over which |y|^2 is averaged into r; they span several harmonics
+_FLOOR = 1e-6  # the least r, relative to the mean power, which bounds the weight of one cell
+_NOISE_MARGIN = 100  # the coarse pass takes all within 20 dB of the noise for equally silent
+_AGREEMENT = 0.01  # rows that differ by less than 40 dB are the same solution
+_DISTINCT = 2.0  # diversity; two steady noises of one spectrum reach about 1.15
+_STEPS = 6  # Newton's method converges in three or four
 _GROUPS = 8  # of frames, summed apart so that the number of threads does not matter
-_SETTLED = 1e-4  # the next Newton step would be far smaller again
-_AGREEMENT = 0.01
-_DISTINCT = 2.0  # two steady noises of one spectrum reach a diversity of about 1.15
 
 
-def refine(spectra: np.ndarray) -> np.ndarray:
-    """Return the matrix that improves white outputs, given as (sources, frames, bins).
+def refine(demixing: np.ndarray, spectra: np.ndarray) -> np.ndarray:
+    """Improve a (sources, channels) matrix that whitens spectra, (bins, channels, frames).
 
     Sensor noise fills the silent cells, and fitting it would trade a little hiss for a lot of
-    crosstalk. So a first pass sees nothing near the noise, which leaves it close to the Wiener
-    matrix, and a second pass that sees everything is kept only where it merely adds digits.
+    crosstalk. So a coarse pass sees nothing near the noise, which leaves it close to the Wiener
+    matrix, and a fine pass that sees everything is kept only where it merely adds digits.
     """
-    cells = np.ascontiguousarray(np.stack([spectra.real, spectra.imag], axis=2))
+    outputs = np.tensordot(demixing.astype(np.float32), spectra.transpose(1, 2, 0), 1)
+    cells = np.ascontiguousarray(np.stack([outputs.real, outputs.imag], axis=2))
     cells /= np.sqrt(2 * np.mean(cells * cells))
-    identity = np.eye(len(cells))
-    coarse = _descend(cells, identity, _FLOOR + _NOISE_MARGIN * _background(cells))
-    fine = _descend(cells, coarse, np.full(len(cells), _FLOOR))
+    coarse = _newton(cells, np.eye(len(cells)), _FLOOR + _NOISE_MARGIN * _pause_power(cells))
+    fine = _newton(cells, coarse, np.full(len(cells), _FLOOR))
     agrees = np.linalg.norm(fine - coarse, axis=1, keepdims=True) < _AGREEMENT
-    return np.where(agrees, fine, coarse)
+    return np.where(agrees, fine, coarse) @ demixing
 
 
-def _background(cells: np.ndarray) -> np.ndarray:
-    """Return each output's power in its pauses, in a typical bin that holds anything."""
+def _pause_power(cells: np.ndarray) -> np.ndarray:
+    """Return each output's lowest decile of power over time, in the median bin that holds any."""
     few = cells[:, :: max(1, cells.shape[1] // 200)]
     power = uniform_filter1d(np.square(few).sum(axis=2), 2 * _SMOOTHING)
     occupied = power.mean(axis=(0, 1)) > 1e-5
     return np.median(np.quantile(power[:, :, occupied], 0.1, axis=1), axis=1)
 
 
-def _descend(cells: np.ndarray, matrix: np.ndarray, floor: np.ndarray) -> np.ndarray:
-    """Take Newton steps on the Gaussian likelihood, pair by pair (Pham and Cardoso, 2001)."""
-    for _ in range(_SWEEPS):
+def _newton(cells: np.ndarray, matrix: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Raise the likelihood of y = matrix @ cells by relative Newton steps, pair by pair.
+
+    With the leak g and the diversity w of `_weighted_moments`:
+        step_ij = (w_ji g_ij - g_ji) / (w_ij w_ji - 1),   matrix <- (I - step) matrix
+    """
+    for _ in range(_STEPS):
         leak, diversity = _weighted_moments(cells, matrix, floor)
         both = diversity * diversity.T
         # Outputs that rise and fall together say nothing about each other: leave them be.
@@ -54,7 +61,7 @@ def _descend(cells: np.ndarray, matrix: np.ndarray, floor: np.ndarray) -> np.nda
         size = np.linalg.norm(step, 2)
         matrix = matrix - step @ matrix / max(1, 2 * size)
         matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
-        if size < _SETTLED:
+        if size < _AGREEMENT**2:  # the next step would be far smaller again
             break
     return matrix
 
@@ -62,10 +69,11 @@ def _descend(cells: np.ndarray, matrix: np.ndarray, floor: np.ndarray) -> np.nda
 def _weighted_moments(
     cells: np.ndarray, matrix: np.ndarray, floor: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return E[y_i y_j / r_i] and E[y_j^2 / r_i], over E[y_i^2 / r_i], for y = matrix @ cells.
+    """Return the leak E[y_i y_j / r_i] and the diversity E[y_j^2 / r_i], over E[y_i^2 / r_i].
 
-    cells: (sources, frames, real and imaginary, bins).
-    r_i is the power of y_i, smoothed over frequency. The floor is added to it.
+    cells: float32 (sources, frames, real and imaginary, bins), and y = matrix @ cells.
+    floor: (sources,), which is added to the power of y_i, smoothed over frequency, to give r_i.
+    Both results are (sources, sources).
     """
     sums = np.zeros((_GROUPS, 2, len(cells), len(cells)))
     spread(_accumulate, _GROUPS, cells, matrix.astype(np.float32), floor.astype(np.float32), sums)

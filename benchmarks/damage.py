@@ -1,16 +1,17 @@
-"""What damaged input costs against clean input, with and without repair, and the time to screen.
+"""What damaged input costs against clean input, with and without repair, and the time to prepare.
 
 Run as `python benchmarks/damage.py`.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
 from common import DATA, header, row, timed, yardstick
 
 import bss
-from bss.prepare.screening import Screened, screen
+from bss.prepare.recording import Recording, prepare
 
 scenes = yardstick("scenes")
 RATE = scenes.RATE
@@ -48,11 +49,8 @@ DAMAGE: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def unscreened(audio: np.ndarray, *_: object) -> Screened:
-    channels, none = tuple(range(audio.shape[1])), np.empty((0, 2), int)
-    return Screened(
-        np.nan_to_num(audio[:]).astype(np.float32), channels, (), (), (none,) * len(channels)
-    )
+def unrepaired(audio: np.ndarray, rate: int, *_: object, **__: object) -> Recording:
+    return replace(prepare(audio, rate), signal=np.nan_to_num(audio[:]).astype(np.float32))
 
 
 def mean_gain(rendered: list[tuple[np.ndarray, np.ndarray]], damage: Callable) -> float:
@@ -72,18 +70,18 @@ def main() -> None:
     for name, damage in DAMAGE.items():
         raw: float | str = ""
         if any(word in name for word in ("NaN", "DC", "clipped")):
-            with patch("bss.separation.pipeline.screen", unscreened):
+            with patch("bss.separation.pipeline.prepare", unrepaired):
                 raw = mean_gain(rendered, damage)
         row(name, mean_gain(rendered, damage), raw)
 
     clip = rendered[0][0].astype(np.float32)
-    header("Screening and reading back", "Time, ms")
+    header("Preparing and reading back", "Time, ms")
     for name, audio, rate, repeats in (
         ("10 s of 16 kHz stereo", clip, RATE, 20),
         ("The same, 1% clipped", clipped(0.01)(clip), RATE, 3),
         ("An hour of 48 kHz stereo", np.tile(clip, (1080, 1)), 48000, 1),
     ):
-        row(name, 1000 * timed(lambda: screen(audio, rate).signal[:], repeats)[1])  # noqa: B023
+        row(name, 1000 * timed(lambda: prepare(audio, rate).signal[:], repeats)[1])  # noqa: B023
 
 
 if __name__ == "__main__":

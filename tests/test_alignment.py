@@ -98,10 +98,7 @@ def test_a_late_start_alone_moves_whole_samples():
 
 def test_where_a_file_is_missing_the_rest_is_kept_and_the_stretch_named():
     result = joined(A, B[RATE : 6 * RATE])
-    assert [note.split(";")[0] for note in result.notes[1:]] == [
-        "b does not cover 0.00 to 1.00 s",
-        "b does not cover 6.00 to 8.00 s",
-    ]
+    assert result.coverage.gaps(1) / RATE == pytest.approx(np.array([[0, 1], [6, 8]]), abs=0.001)
     both = result.signal[:]
     missing, covered = np.r_[: RATE - 9, 6 * RATE + 9 : 8 * RATE], np.s_[RATE + 9 : 6 * RATE - 9]
     assert not both[missing, 1].any()

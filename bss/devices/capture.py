@@ -60,7 +60,7 @@ def open_recording(
     path: Path, channels: int | None, rate: int | None, stack: ExitStack
 ) -> tuple[Signal, int]:
     """Open a file in place of a microphone: its first channels, at a rate. Return both."""
-    from bss.prepare.screening import screen
+    from bss.prepare.recording import prepare
     from bss.signal.warp import Piece, Warped
 
     file = stack.enter_context(open_audio(path))
@@ -74,7 +74,7 @@ def open_recording(
     shape = file.shape[0], channels or file.shape[1]
     first = _FirstChannels(file, shape)
     names = [f"channel {c + 1} of {path}" for c in range(shape[1])]
-    screen(first, file.rate, names)
+    prepare(first, file.rate, names, title=str(path), align_echoes=False, least_channels=2)
     for note in file.notes:
         logging.getLogger("bss").warning(note)
     if not rate or rate == file.rate:

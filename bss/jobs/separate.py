@@ -18,6 +18,7 @@ from bss.separation.pipeline import check_plan, separate_stream
 from bss.separation.result import Output, Verdict
 from bss.separation.room.clip import Plan
 from bss.signal.base import Progress, Signal
+from bss.signal.views import Channels
 
 
 @dataclass(frozen=True)
@@ -71,21 +72,6 @@ class Summary:
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _Picked:
-    """Some channels of a Signal."""
-
-    signal: Signal
-    columns: list[int]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.signal.shape[0], len(self.columns)
-
-    def __getitem__(self, samples: slice, /) -> np.ndarray:
-        return self.signal[samples].take(self.columns, axis=1)
-
-
 def separate_files(
     stage: Stage,
     inputs: Sequence[Path],
@@ -123,9 +109,8 @@ def separated(
         rate, notes = files[0].rate, [note for file in files for note in file.notes]
 
         joined = synchronise(files, [file.rate for file in files], list(map(str, inputs)))
-        signal = joined.signal
-        if options.channels:
-            signal = _Picked(signal, [channel - 1 for channel in used])
+        picked = [channel - 1 for channel in used]
+        signal = Channels(joined.signal, picked)
 
         writer = ColumnWriter(stage, folder / "source-1.wav", signal.shape[0], rate)
         report, columns = separate_stream(
@@ -138,6 +123,8 @@ def separated(
             window=options.window,
             dereverb=options.dereverb,
             names=[names[channel - 1] for channel in used],
+            title=" and ".join(dict.fromkeys(str(inputs[owners[c]]) for c in picked)),
+            coverage=joined.coverage.of(picked),
             recorders=[owners[channel - 1] for channel in used],
             progress=progress,
         )

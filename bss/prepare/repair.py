@@ -8,7 +8,7 @@ import scipy.linalg
 
 from bss.prepare.survey import FLAT_RUN, Survey
 from bss.signal.base import Signal, as_float
-from bss.signal.warp import padded
+from bss.signal.views import padded
 
 _HOP_SECONDS = 0.048
 _ORDER = 32

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.signal.base import Signal, as_float, blocks
+from bss.signal.base import Progress, Signal, as_float, blocks
 
 FLAT_RUN = 64
 """This many equal samples in a row are digital silence."""
@@ -31,7 +31,7 @@ class Survey:
     excerpts: np.ndarray  # (channels, excerpts, samples), evenly spread, finite, less their mean
 
 
-def survey(signal: Signal, rate: float) -> Survey:
+def survey(signal: Signal, rate: float, progress: Progress | None = None) -> Survey:
     """Read a signal of at least one sample once, in bounded memory."""
     length, channels = signal.shape
     size = min(length, 2 ** int(np.clip(round(np.log2(_EXCERPT_SECONDS * rate)), 6, 12)))
@@ -45,6 +45,8 @@ def survey(signal: Signal, rate: float) -> Survey:
         edges.append([index * step + _silent_edges(row) for row in rows])
         whole = rows[:, : rows.shape[1] // size * size].reshape(channels, -1, size)
         excerpts.append(whole[:, starts[starts // step == index] % step // size])
+        if progress:
+            progress((index * step + len(block)) / length)
     low, at_low, high, at_high, invalid, sounding, total, energy = np.array(tallies).T
 
     lowest, highest = low.min(axis=1), high.max(axis=1)

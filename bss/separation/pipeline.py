@@ -11,7 +11,8 @@ import numpy as np
 
 from bss.errors import BssError
 from bss.kernels.threads import serial_blas
-from bss.prepare.screening import Screened, screen
+from bss.prepare.coverage import Coverage
+from bss.prepare.recording import Recording, prepare
 from bss.separation.long import fitting, gaps
 from bss.separation.long.learning import SAMPLE_SECONDS
 from bss.separation.long.playback import Stretch, play
@@ -65,19 +66,6 @@ def _check_fit(plan: Plan, channels: int, seconds: float) -> None:
             f"The {plan.method} method cannot find {plan.sources} sources with {channels} "
             "usable microphones; ask for fewer, or leave the method on auto."
         )
-
-
-class _Watched:
-    """A signal that reports how far the first pass over it has come."""
-
-    def __init__(self, signal: Signal, progress: Progress) -> None:
-        self.shape, self._signal, self._progress, self._reached = signal.shape, signal, progress, 0
-
-    def __getitem__(self, samples: slice, /) -> np.ndarray:
-        if (stop := samples.indices(self.shape[0])[1]) > self._reached:
-            self._reached = stop
-            self._progress(stop / self.shape[0])
-        return self._signal[samples]
 
 
 @dataclass(frozen=True)
@@ -147,11 +135,11 @@ def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _F
     )
 
 
-def _fit_around_gaps(screened: Screened, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
+def _fit_around_gaps(screened: Recording, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
     """Fit where every channel was working, and carry the result over to the rest."""
     signal = screened.signal
-    runs = gaps.coverage(screened.silences, signal.shape[0], rate)
-    if runs is None:
+    runs = gaps.Coverage(screened.coverage.edges, screened.coverage.present)
+    if not 2 * rate <= runs.offsets[-1] < signal.shape[0]:
         return _fit(signal, rate, plan, progress)
     try:
         fit = _fit(gaps.Covered(signal, runs), rate, plan, progress)
@@ -196,6 +184,8 @@ def separate_stream(
     window: float | None = None,
     dereverb: bool = False,
     names: Sequence[str] | None = None,
+    title: str = "the recording",
+    coverage: Coverage | None = None,
     recorders: Sequence[int] | None = None,
     progress: Progress | None = None,
 ) -> tuple[Report, list[int]]:
@@ -206,7 +196,16 @@ def separate_stream(
     """
     plan = Plan(method, sources, iterations, window, dereverb)
     check_plan(plan)
-    screened = screen(_Watched(signal, part(progress, 0, _SCREENED)), rate, names)
+    screened = prepare(
+        signal,
+        rate,
+        names,
+        title=title,
+        coverage=coverage,
+        align_echoes=False,
+        least_channels=2,
+        progress=part(progress, 0, _SCREENED),
+    )
     progress = part(progress, _SCREENED, 1)
     fit = _fit_around_gaps(screened, rate, plan, progress)
     found, length = fit.fitted, signal.shape[0]
@@ -228,8 +227,6 @@ def separate_stream(
     if found.changes:
         places = map(fit.runs.restored, found.changes) if fit.runs else found.changes
         notes += (_describe_changes([round(place / rate) for place in places]),)
-    if fit.runs:
-        notes += tuple(fit.runs.notes(rate, screened.names, ends=len(set(owners)) == 1))
     outputs = tuple(
         Output(
             level_db=float(10 * np.log10(energy[k] / length + 1e-300)),

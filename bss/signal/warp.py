@@ -7,7 +7,8 @@ import numpy as np
 
 from bss.kernels.jit import kernel
 from bss.kernels.threads import spread
-from bss.signal.base import Signal, as_float
+from bss.signal.base import Signal
+from bss.signal.views import padded
 
 _PHASES = 256
 _BLOCK = 1 << 18
@@ -27,18 +28,6 @@ class Piece:
     def is_whole(self) -> bool:
         """Whether it only moves samples by a whole number of places."""
         return self.step == 1 and self.position % 1 == 0
-
-
-def padded(signal: Signal, start: int, stop: int) -> np.ndarray:
-    """Return float32 samples `start` to `stop`, with zeros before and after the signal."""
-    length, channels = signal.shape
-    if 0 <= start <= stop <= length:
-        return as_float(signal[start:stop])
-    audio = np.zeros((stop - start, channels), np.float32)
-    first, last = max(start, 0), min(stop, length)
-    if first < last:
-        audio[first - start : last - start] = as_float(signal[first:last])
-    return audio
 
 
 class Warped:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from bss.errors import BssError
+from bss.prepare.coverage import Coverage
 from bss.prepare.likeness import steady_channels
 from bss.prepare.repair import Repaired, describe
 from bss.prepare.survey import FLAT_RUN, Survey, survey
@@ -14,6 +15,7 @@ from bss.prepare.sync.bridging import LONGEST_BRIDGE, Bridged
 from bss.prepare.sync.clock import Clock, compare_clocks
 from bss.prepare.sync.listening import Ear
 from bss.signal.base import Signal
+from bss.signal.views import SideBySide
 from bss.signal.warp import Piece, Warped
 
 _SHORTEST = 0.5  # seconds that are too few to compare
@@ -39,6 +41,7 @@ class Synchronised:
     signal: Signal  # every channel, on the first file's rate and timeline
     recorders: tuple[Recorder, ...]
     notes: tuple[str, ...]
+    coverage: Coverage  # when each channel's recorder was running
 
 
 @dataclass(frozen=True)
@@ -57,17 +60,6 @@ class _File:
         return Ear(signal, rate, self.channel, self.found.offset[self.channel], span)
 
 
-class _Joined:
-    """Signals of one length, side by side."""
-
-    def __init__(self, signals: Sequence[Signal]) -> None:
-        self.shape = (signals[0].shape[0], sum(signal.shape[1] for signal in signals))
-        self._signals = signals
-
-    def __getitem__(self, samples: slice, /) -> np.ndarray:
-        return np.hstack([signal[samples] for signal in self._signals])
-
-
 def synchronise(
     signals: Sequence[Signal], rates: Sequence[int], names: Sequence[str]
 ) -> Synchronised:
@@ -77,7 +69,9 @@ def synchronise(
     ends, or while it pauses, its channels are zero; brief drops are predicted from the others.
     """
     if len(signals) == 1:
-        return Synchronised(signals[0], (Recorder(names[0], rates[0]),), ())
+        length, channels = signals[0].shape
+        coverage = Coverage(np.array([0, length]), np.ones((1, channels), bool))
+        return Synchronised(signals[0], (Recorder(names[0], rates[0]),), (), coverage)
     files = [_inspect(*file) for file in zip(signals, rates, names, strict=True)]
     first = files[0]
     length = first.signal.shape[0]
@@ -93,7 +87,15 @@ def synchronise(
         views.append(Warped(source, length, pieces))
         recorders.append(recorder)
         notes += [*_corrections(recorder, first), *_coverage(file, pieces, first), *repairs]
-    return Synchronised(_bridged(_Joined(views), files, gaps), tuple(recorders), tuple(notes))
+    lasting = [
+        np.array(
+            [(a, b) for a, b in each if not a or b == length or b - a > LONGEST_BRIDGE * first.rate]
+        )
+        for file, each in zip(files, gaps, strict=True)
+        for _ in range(file.signal.shape[1])
+    ]
+    signal, coverage = _bridged(SideBySide(views), files, gaps), Coverage.from_gaps(lasting, length)
+    return Synchronised(signal, tuple(recorders), tuple(notes), coverage)
 
 
 def _inspect(signal: Signal, rate: int, name: str) -> _File:
@@ -214,22 +216,15 @@ def _corrections(recorder: Recorder, first: _File) -> list[str]:
 
 
 def _coverage(file: _File, pieces: list[Piece], first: _File) -> list[str]:
-    """Name the stretches of the timeline that a file misses, and those of it that are not used."""
+    """Name the stretches of a file that are not used."""
     length, total = file.signal.shape[0], first.signal.shape[0]
     head, tail = pieces[0], pieces[-1]
     start = (head.start - head.position / head.step) / first.rate
     stop = (tail.start + (length - tail.position) / tail.step) / first.rate
     end = total / first.rate
-    notes = [
-        f"{file.name} does not cover {since:.2f} to {until:.2f} s; the sound there is kept, but "
-        "with fewer microphones to separate it."
-        for since, until in ((0, start), (stop, end))
-        if until - since > _WORTH_SAYING
-    ]
-    notes += [
+    return [
         f"The {part} {seconds:.2f} s of {file.name} lie outside {first.name}, whose timeline the "
         "outputs follow, and were not used."
         for part, seconds in (("first", -start), ("last", stop - end))
         if seconds > _WORTH_SAYING
     ]
-    return notes

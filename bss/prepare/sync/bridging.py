@@ -12,7 +12,7 @@ import scipy.fft
 
 from bss.signal.base import Signal
 from bss.signal.stft import hann, istft, stft, window_size
-from bss.signal.warp import padded
+from bss.signal.views import padded
 
 LONGEST_BRIDGE = 0.3  # seconds; the separator leaves longer gaps out of its fit
 

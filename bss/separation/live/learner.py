@@ -9,7 +9,7 @@ import numpy as np
 
 from bss.errors import BssError
 from bss.kernels.threads import limit_threads, serial_blas
-from bss.prepare.screening import screen
+from bss.prepare.recording import prepare
 from bss.separation.live.mask import WINDOW_HOPS
 from bss.separation.live.partitioned import partition
 from bss.separation.live.places import Places, crosstalk
@@ -88,7 +88,7 @@ class Learner:
         # The other cores are for the audio path.
         with limit_threads(1), serial_blas:
             try:
-                screened = screen(audio, self._rate)
+                screened = prepare(audio, self._rate, align_echoes=False, least_channels=2)
             except BssError:  # hiss, or a single working microphone: wait for better
                 return None
             kept = list(screened.kept)

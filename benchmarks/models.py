@@ -96,6 +96,16 @@ def tables() -> Iterator[tuple[str, np.ndarray, np.ndarray, int]]:
         yield name, table.astype(np.float32 if "32" in name else float), labels, 5
 
 
+def exactness() -> None:
+    """The least cosine between an axis and the SVD's, where no component stands out."""
+    noise = np.random.default_rng(0).normal(size=(2000, 600))
+    exact = decomposition.PCA(10, svd_solver="full").fit(noise).components_
+    header("Solver on 2000 x 600 noise", "bss", "scikit-learn")
+    for solver in ("auto", "covariance_eigh", "arpack", "randomized"):
+        fits = (each.PCA(10, svd_solver=solver).fit(noise) for each in (estimators, decomposition))
+        row(solver, *(f"{np.abs(np.vecdot(fit.components_, exact)).min():.9f}" for fit in fits))
+
+
 def shapes() -> None:
     header("Table", "Shape", "Model", "bss ms", "scikit-learn ms", "Times", "Likelihood gain")
     for name, table, labels, count in tables():
@@ -131,4 +141,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     fastica()
     factor_analysis()
+    exactness()
     shapes()

@@ -6,10 +6,10 @@ Parameters that only steer scikit-learn's solvers are accepted and have no effec
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -22,8 +22,15 @@ from bss.kernels.threads import serial_blas
 from bss.models import ica, rotation
 from bss.models.factor import maximum_likelihood
 from bss.models.generative import LatentGaussian, ppca
-from bss.models.moments import project, require_finite
-from bss.models.pca import Principal, count_by_evidence, count_by_share, pca
+from bss.models.moments import moments, project, require_finite
+from bss.models.pca import (
+    Principal,
+    count_by_evidence,
+    count_by_share,
+    is_tall,
+    pca,
+    pca_of_moments,
+)
 
 __all__ = ["PCA", "PPCA", "FactorAnalysis", "FastICA"]
 
@@ -33,6 +40,14 @@ _FLOATS = [np.float64, np.float32]
 def _threads_for(table: np.ndarray) -> AbstractContextManager[None]:
     """On a middling table, waking BLAS's threads takes longer than the work."""
     return serial_blas if 1e6 < table.size < 1e7 and table.shape[1] <= 256 else nullcontext()
+
+
+def _quick_pca(table: np.ndarray, count: int) -> Principal:
+    """As scikit-learn does, decompose a tall table by its covariance, in its own precision."""
+    width = table.shape[1]
+    if is_tall(table) and count <= width:
+        return pca_of_moments(moments(table, dtype=table.dtype if width > 8 else float), count)
+    return pca(table, count)
 
 
 class _Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -153,26 +168,36 @@ class PCA(_Gaussian):
     random_state: Any = None
 
     def _fit(self, X: np.ndarray) -> None:
-        solvers = "auto", "full", "covariance_eigh", "arpack", "randomized"
-        svd, rows = self._option("svd_solver", *solvers) == "full", len(X)
-        if self.n_components == "mle":
-            if rows < X.shape[1]:
-                raise BssError("n_components='mle' needs at least as many samples as features.")
-            found = pca(X, svd=svd)
-            found = found.leading(count_by_evidence(found.variances, rows))
-        elif isinstance(self.n_components, float | np.floating) and 0 < self.n_components < 1:
-            found = pca(X, svd=svd)
-            found = found.leading(count_by_share(found.variances, float(self.n_components)))
-        else:
-            found = pca(X, self._whole("n_components", 0, min(X.shape)), svd=svd)
-        self.n_samples_, self.n_components_ = rows, len(found.axes)
-        self.mean_, self.components_ = found.mean.astype(X.dtype), found.axes.astype(X.dtype)
-        self.explained_variance_ = (found.variances * rows / (rows - 1)).astype(X.dtype)
-        self.explained_variance_ratio_ = found.shares.astype(X.dtype)
-        self.singular_values_ = np.sqrt(found.variances * rows).astype(X.dtype)
+        principal, rows = self._principal(X), len(X)
+        variances = principal.variances
+        self.n_samples_, self.n_components_ = rows, len(variances)
+        self.mean_ = principal.mean.astype(X.dtype)
+        self.components_ = principal.axes.astype(X.dtype)
+        self.explained_variance_ = (variances * rows / (rows - 1)).astype(X.dtype)
+        self.explained_variance_ratio_ = principal.shares.astype(X.dtype)
+        self.singular_values_ = np.sqrt(variances * rows).astype(X.dtype)
         others = min(X.shape) - self.n_components_
-        left = max(found.total - found.variances.sum(), 0) * rows / (rows - 1)
+        left = max(principal.total - variances.sum(), 0) * rows / (rows - 1)
         self.noise_variance_ = left / others if others else 0.0
+
+    def _principal(self, X: np.ndarray) -> Principal:
+        solvers = "auto", "full", "covariance_eigh", "arpack", "randomized"
+        solver, wanted = self._option("svd_solver", *solvers), self.n_components
+        if wanted == "mle":
+            if len(X) < X.shape[1]:
+                raise BssError("n_components='mle' needs at least as many samples as features.")
+            principal = pca(X, svd=solver == "full")
+            real = np.arange(X.shape[1]) < principal.rank
+            return principal.leading(count_by_evidence(principal.variances * real, len(X)))
+        is_share = isinstance(wanted, float | np.floating) and 0 < wanted < 1
+        count = min(X.shape) if is_share else self._whole("n_components", 0, min(X.shape))
+        if solver in ("auto", "covariance_eigh"):
+            principal = _quick_pca(X, count)
+        else:
+            principal = pca(X, count, svd=solver == "full")
+        if is_share:
+            return principal.leading(count_by_share(principal.variances, cast(float, wanted)))
+        return principal
 
     def _spread(self) -> np.ndarray:
         spread = np.sqrt(self.explained_variance_)[:, None]
@@ -189,8 +214,10 @@ class PCA(_Gaussian):
     def _model(self) -> LatentGaussian:
         check_is_fitted(self)
         variances = self.explained_variance_.astype(float)
-        total = variances.sum() + self.noise_variance_ * (len(self.mean_) - len(variances))
-        return ppca(Principal(self.mean_.astype(float), self.components_, variances, total))
+        # With every component kept, the last one's variance serves as the noise.
+        noise = max(self.noise_variance_ or variances[-1], 1e-26 * variances.sum(), 1e-300)
+        loadings = self.components_.T * np.sqrt(np.maximum(variances - noise, 0))
+        return LatentGaussian(self.mean_.astype(float), loadings, np.full(len(loadings), noise))
 
 
 @dataclass(eq=False, repr=False)
@@ -204,11 +231,15 @@ class PPCA(_Gaussian):
     n_components: int | None = None
 
     def _fit(self, X: np.ndarray) -> None:
-        found = pca(X, self._whole("n_components", 0, max(min(len(X) - 2, X.shape[1] - 1), 1)))
-        model = ppca(found)
+        default = max(min(len(X) - 2, X.shape[1] - 1), 1)
+        principal = _quick_pca(X, self._whole("n_components", 0, default))
+        model = ppca(principal)
         self.mean_, self.components_ = model.mean, model.loadings.T
-        self.noise_variance_, self.n_components_ = float(model.unique[0]), len(found.axes)
-        self.explained_variance_, self.explained_variance_ratio_ = found.variances, found.shares
+        self.noise_variance_, self.n_components_ = float(model.unique[0]), len(principal.axes)
+        self.explained_variance_, self.explained_variance_ratio_ = (
+            principal.variances,
+            principal.shares,
+        )
 
 
 @dataclass(eq=False, repr=False)
@@ -231,7 +262,7 @@ class FactorAnalysis(_Gaussian):
         start = self.noise_variance_init
         if start is not None and np.shape(start) != X.shape[1:]:
             raise BssError(f"noise_variance_init needs {X.shape[1]} values, one for each feature.")
-        found = maximum_likelihood(
+        model = maximum_likelihood(
             X,
             min(self._whole("n_components", 0, X.shape[1]), *X.shape),
             start=None if start is None else np.asarray(start),
@@ -239,13 +270,13 @@ class FactorAnalysis(_Gaussian):
             tolerance=self.tol / len(X),
             floor=1e-8,
         )
-        self._warn_unless(found.converged)
-        loadings = found.loadings
+        self._warn_unless(model.converged)
+        loadings = model.loadings
         if turn:
             loadings = getattr(rotation, turn)(loadings, normalise=False).loadings
-        self.mean_, self.components_, self.noise_variance_ = found.mean, loadings.T, found.unique
-        self.loglike_ = [len(X) * value for value in found.history]
-        self.n_iter_ = len(found.history)
+        self.mean_, self.components_, self.noise_variance_ = model.mean, loadings.T, model.unique
+        self.loglike_ = [len(X) * value for value in model.history]
+        self.n_iter_ = len(model.history)
 
 
 @dataclass(eq=False, repr=False)
@@ -279,9 +310,16 @@ class FastICA(_Linear):
     def _fit(self, X: np.ndarray) -> None:
         count = min(self._whole("n_components", 1, X.shape[1]), *X.shape)
         if self._option("whiten", "unit-variance", "arbitrary-variance", False):
-            found = pca(X, count, svd=self._option("whiten_solver", "eigh", "svd") == "svd")
-            found = found.leading(found.rank)
-            whitening, white, self.mean_ = found.whitening, found.whiten(X).T, found.mean
+            principal = pca(X, count, svd=self._option("whiten_solver", "eigh", "svd") == "svd")
+            principal = principal.leading(principal.rank)
+            # With scikit-learn's signs, a seed leads to the same sources in the same order.
+            signs = np.where(principal.axes[:, :1] < 0, -1, 1)
+            principal = replace(principal, axes=signs * principal.axes)
+            whitening, white, self.mean_ = (
+                principal.whitening,
+                principal.whiten(X).T,
+                principal.mean,
+            )
             self.whitening_ = whitening / np.sqrt(len(X))
         else:
             require_finite(X.sum())

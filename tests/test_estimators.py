@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from sklearn import decomposition
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -55,6 +55,30 @@ def test_pca_gives_scikit_learns_numbers(count, whiten):
     assert whiten or ours.score(DATA) == pytest.approx(theirs.score(DATA))
 
 
+@pytest.mark.parametrize("solver", ["auto", "covariance_eigh", "arpack", "randomized"])
+@pytest.mark.parametrize(("shape", "count"), [((400, 280), 5), ((280, 400), 20)])
+def test_pca_is_exact_where_no_component_stands_out(shape, count, solver):
+    noise = np.random.default_rng(0).normal(size=shape)
+    exact = decomposition.PCA(count, svd_solver="full").fit(noise)
+    ours = estimators.PCA(count, svd_solver=solver).fit(noise)
+    np.testing.assert_allclose(ours.components_, exact.components_, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:An ill-conditioned")  # from scikit-learn's own score
+def test_pca_resolves_columns_in_any_units():
+    data = DATA[:60] * np.logspace(-5, 4, 13)
+    ours, theirs = both("PCA", data)
+    np.testing.assert_allclose(ours.explained_variance_, theirs.explained_variance_, rtol=1e-5)
+    assert ours.score(data) == pytest.approx(theirs.score(data))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_mle_keeps_no_component_beyond_the_rank(dtype):
+    sums = np.c_[MIX, MIX @ np.random.default_rng(0).normal(size=(3, 9))]
+    for data, rank in ((load_digits().data, 61), (sums, 3)):
+        assert estimators.PCA("mle").fit(data.astype(dtype)).n_components_ == rank
+
+
 @pytest.mark.parametrize("rotation", [None, "varimax", "quartimax"])
 def test_factor_analysis_gives_scikit_learns_model(rotation):
     ours, theirs = both("FactorAnalysis", DATA, n_components=2, rotation=rotation, tol=1e-7)
@@ -69,9 +93,17 @@ def test_factor_analysis_gives_scikit_learns_model(rotation):
 @pytest.mark.parametrize("fun", ["logcosh", "exp", "cube", lambda y: (y**3, 3 * (y * y).mean(-1))])
 def test_fastica_gives_scikit_learns_sources(fun, whiten):
     ours, theirs = both("FastICA", MIX, fun=fun, whiten=whiten, tol=1e-10, random_state=0)
-    sources = [np.sort(np.abs(model.transform(MIX))) for model in (ours, theirs)]
+    sources = [model.transform(MIX) for model in (ours, theirs)]
     np.testing.assert_allclose(*sources, atol=1e-3 * sources[1].max())
     np.testing.assert_allclose(ours.inverse_transform(ours.transform(MIX)), MIX, atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("units", [[1, 1, 1e-6], [1e5, 1, 1e-5]])
+def test_fastica_finds_the_same_sources_in_any_units(units, dtype):
+    ica = estimators.FastICA(tol=1e-8, random_state=0)
+    sources = [ica.fit_transform(data) for data in (MIX, (MIX * units).astype(dtype))]
+    np.testing.assert_allclose(*(np.sort(np.abs(each)) for each in sources), atol=0.01)
 
 
 def test_fastica_says_when_it_stops_early_or_lacks_rank():

@@ -33,21 +33,21 @@ def test_moments_keep_their_digits_under_a_large_mean(width):
 def test_every_route_to_pca_gives_the_singular_vectors(shape, svd):
     data = table(*shape)
     _, singular, axes = np.linalg.svd(data - data.mean(axis=0), full_matrices=False)
-    found = pca(data, 3, svd=svd)
-    np.testing.assert_allclose(found.variances, singular[:3] ** 2 / len(data))
-    np.testing.assert_allclose(np.abs(found.axes @ axes[:3].T), np.eye(3), atol=1e-6)
-    np.testing.assert_allclose(np.cov(found.whiten(data).T, bias=True), np.eye(3), atol=1e-6)
-    assert found.total == pytest.approx(data.var(axis=0).sum())
+    principal = pca(data, 3, svd=svd)
+    np.testing.assert_allclose(principal.variances, singular[:3] ** 2 / len(data))
+    np.testing.assert_allclose(np.abs(principal.axes @ axes[:3].T), np.eye(3), atol=1e-6)
+    np.testing.assert_allclose(np.cov(principal.whiten(data).T, bias=True), np.eye(3), atol=1e-6)
+    assert principal.total == pytest.approx(data.var(axis=0).sum())
 
 
 @pytest.mark.parametrize(("shape", "count"), [((12, 90), 12), ((300, 320), 5)])
 def test_pca_of_low_rank_has_orthonormal_axes_and_reconstructs(shape, count):
     rng = np.random.default_rng(0)
     data = rng.normal(size=(shape[0], 2)) @ rng.normal(size=(2, shape[1]))
-    found = pca(data, count)
-    assert found.rank == 2
-    np.testing.assert_allclose(found.axes @ found.axes.T, np.eye(count), atol=1e-9)
-    np.testing.assert_allclose(found.reconstruct(found.scores(data)), data, atol=1e-9)
+    principal = pca(data, count)
+    assert principal.rank == 2
+    np.testing.assert_allclose(principal.axes @ principal.axes.T, np.eye(count), atol=1e-9)
+    np.testing.assert_allclose(principal.reconstruct(principal.scores(data)), data, atol=1e-9)
 
 
 def test_rules_for_how_many_components():
@@ -102,10 +102,10 @@ def test_cca_finds_what_two_tables_share():
     noise = np.random.default_rng(0).normal(size=(20000, 5))
     first = noise[:, :2] @ [[1, 200], [3, -100]]
     second = np.c_[noise[:, 0] + 0.75 * noise[:, 2], noise[:, 3:]] @ np.triu(np.ones((3, 3)))
-    found = cca(first, second)
-    assert found.correlations == pytest.approx([0.8, 0], abs=0.02)
-    covariance = np.cov(found.first @ first.T, found.second @ second.T, bias=True)
-    np.testing.assert_allclose(covariance[:2, 2:], np.diag(found.correlations), atol=1e-9)
+    canonical = cca(first, second)
+    assert canonical.correlations == pytest.approx([0.8, 0], abs=0.02)
+    covariance = np.cov(canonical.first @ first.T, canonical.second @ second.T, bias=True)
+    np.testing.assert_allclose(covariance[:2, 2:], np.diag(canonical.correlations), atol=1e-9)
     np.testing.assert_allclose(covariance[:2, :2], np.eye(2), atol=1e-9)
 
 

@@ -27,10 +27,15 @@ def of_covariance(covariance: np.ndarray, count: int, near: np.ndarray | None = 
 
 
 def of_root(root: np.ndarray, count: int, near: np.ndarray | None = None) -> Eigen:
-    """Decompose root.T @ root, without forming it where that would be the slower way."""
+    """Decompose root.T @ root; only approximately, if a few axes of a large one are wanted."""
+    if _worth_iterating(min(root.shape), count):
+        return _krylov(lambda q: q.astype(root.dtype) @ root.T @ root, count, root.shape[1], near)
+    return of_gram(root, count)
+
+
+def of_gram(root: np.ndarray, count: int) -> Eigen:
+    """Decompose root.T @ root exactly, by way of root @ root.T if that is the smaller."""
     rows, width = root.shape
-    if _worth_iterating(min(rows, width), count):
-        return _krylov(lambda q: q.astype(root.dtype) @ root.T @ root, count, width, near)
     root = root.astype(float, copy=False)
     if rows >= width:
         return of_covariance(root.T @ root, count)

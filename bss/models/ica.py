@@ -131,10 +131,10 @@ def _symmetric(
 def _deflate(
     white: np.ndarray, start: np.ndarray, contrast: Contrast, iterations: int, tolerance: float
 ) -> Unmixing:
-    found = np.zeros(start.shape)
+    settled = np.zeros(start.shape)
 
     def fresh(row: np.ndarray) -> np.ndarray:
-        row = row - row @ found.T @ found
+        row = row - row @ settled.T @ settled
         return row / np.linalg.norm(row)
 
     fits = []
@@ -142,6 +142,6 @@ def _deflate(
         fit = _iterate(
             fresh(row), lambda w: fresh(_step(white, w, contrast)), iterations, tolerance
         )
-        found[index] = fit.matrix
+        settled[index] = fit.matrix
         fits.append(fit)
-    return Unmixing(found, max(f.iterations for f in fits), all(f.converged for f in fits))
+    return Unmixing(settled, max(f.iterations for f in fits), all(f.converged for f in fits))

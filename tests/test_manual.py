@@ -70,8 +70,9 @@ def test_the_teaching_pages_check_their_own_claims(page):
     assert "assert" in code(f"docs/{page}.md", "python")
 
 
-def test_ci_runs_the_readme_test_command():
-    assert code("README.md", "console").splitlines()[1] in (ROOT / ".ci" / "run").read_text()
+def test_ci_runs_the_readme_commands_in_order():
+    commands = code("README.md", "console").replace("\n", " || exit\n")
+    assert commands in (ROOT / ".ci" / "run").read_text()
 
 
 def test_the_reference_names_every_command_and_function(cli):

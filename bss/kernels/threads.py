@@ -88,9 +88,11 @@ def spread(work: Callable[..., object], count: int, *arguments: object) -> None:
     for part in rest:
         try:
             others.append(_pool(os.getpid()).submit(work, *part, *arguments))
-        except RuntimeError as error:
-            # Pools close when the main thread ends, though the program's other threads work on.
-            if "shutdown" not in str(error):
+        except RuntimeError:
+            # Pools close as the main thread ends, though the program's other threads work on.
+            if threading.current_thread() is not threading.main_thread():
+                threading.main_thread().join(1)
+            if threading.main_thread().is_alive():
                 raise
             own.append(part)
     with limit_threads(1):

@@ -4,6 +4,7 @@ import av
 import numpy as np
 import soundfile as sf
 
+from bss.files.manifest import MANIFEST
 from bss.files.reader import native_name
 
 RATE = 8000
@@ -58,6 +59,6 @@ def decibels(reference, estimate):
 
 
 def contents(folder):
-    """Every file under a folder, hidden ones too."""
-    files = (path for path in folder.rglob("*") if path.is_file())
+    """Every file under a folder, hidden ones too, except manifests."""
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}

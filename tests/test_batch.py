@@ -8,20 +8,20 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import dask
-import psutil
 import pytest
 from audio_files import bursts, contents, decibels, mixture, save
 from distributed import Client
 
-from bss.errors import BssError
-from bss.files.ledger import LEDGER
 from bss.files.reader import read_audio
 from bss.files.tree import find_recordings
-from bss.jobs.cluster import TELL_EVERY, local_cluster, remote_cluster, run_all
+from bss.jobs.cluster import TELL_EVERY, run_on_cluster
+from bss.jobs.pool import POLL, run_in_processes
 
+HERE = Path(__file__).parent  # where Dask can import this module's tasks
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 # Loaded by a worker: after writing audio under a path that holds `word`, it does `action`.
@@ -39,7 +39,8 @@ soundfile.SoundFile.write = write
 
 
 def mishap(tmp_path, word, action):
-    script, marker = tmp_path / "mishap.py", tmp_path / "happened"
+    """Return a script that Dask can preload, or Python on its path, and a file that it makes."""
+    script, marker = tmp_path / "sitecustomize.py", tmp_path / "happened"
     script.write_text(MISHAP.format(word=word, action=action, marker=str(marker)))
     return str(script), marker
 
@@ -62,7 +63,7 @@ def running(*arguments, **options):
 
 def worker(address, folder, *options):
     place = ["--local-directory", folder, "--no-nanny", "--nthreads", "1"]
-    return running("-m", "dask", "worker", address, *LOOPBACK, *place, *options)
+    return running("-m", "dask", "worker", address, *LOOPBACK, *place, *options, cwd=HERE)
 
 
 def bss(*arguments, **options):
@@ -79,7 +80,7 @@ def scheduler(tmp_path_factory):
     file = folder / "scheduler.json"
     with ExitStack() as stack:
         options = ["--port", "0", "--scheduler-file", file]
-        stack.enter_context(running("-m", "dask", "scheduler", *LOOPBACK, *options))
+        stack.enter_context(running("-m", "dask", "scheduler", *LOOPBACK, *options, cwd=HERE))
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
         address = json.loads(file.read_text())["address"]
         stack.enter_context(worker(address, folder))
@@ -114,26 +115,27 @@ def assert_whole(tmp_path, *names):
     """The outputs of `record` are right, and nothing else is in their folders."""
     for seed, name in enumerate(names):
         folder = tmp_path / "out" / name
-        assert sorted(contents(folder)) == [LEDGER, "source-1.wav", "source-2.wav"]
+        assert sorted(contents(folder)) == ["source-1.wav", "source-2.wav"]
         for k, source in enumerate(bursts(seed=seed).T, 1):
             assert decibels(source, read_audio(folder / f"source-{k}.wav")[0]) > 25
 
 
-def test_local_cluster_mirrors_a_tree_past_a_bad_file_and_a_crash(cli, tmp_path):
+def test_processes_mirror_a_tree_past_a_bad_file_and_a_crash(cli, tmp_path, monkeypatch):
     good = ["=a.wav", "x/b.flac", "x/y/é.WAV"]
     record(tmp_path, *good, "poison.wav")
     (tmp_path / "in/bad.wav").write_text("not audio")
-    script, _ = mishap(tmp_path, "poison", "os._exit(1)")
-    with dask.config.set({"distributed.worker.preload": [script]}):
-        ran = cli("batch", tmp_path / "in", "-o", tmp_path / "out", "--jobs", 2)
+    mishap(tmp_path, "poison", "os._exit(1)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    ran = cli("batch", tmp_path / "in", "-o", tmp_path / "out", "--jobs", 2)
 
     assert ran.code == 1
     assert "3 separated, 0 finished earlier, 2 not separated" in ran.out
     assert "bad.wav is not readable" in ran.err
     assert "poison.wav: Its worker crashed" in ran.err
     assert_whole(tmp_path, *good)
-    names = {path.name for path in (tmp_path / "out").iterdir()}
-    assert names == {"=a.wav", "x", "summary.csv", "summary.json", LEDGER}
+    names = {path.name for path in (tmp_path / "out").glob("[!.]*")}
+    assert names == {"=a.wav", "x", "summary.csv", "summary.json"}
+    assert tmp_path.name not in (tmp_path / "out/summary.csv").read_text("utf-8")
     rows = json.loads((tmp_path / "out/summary.json").read_text())
     assert statuses(rows) == dict.fromkeys(good, "done") | {
         "bad.wav": "error",
@@ -143,19 +145,6 @@ def test_local_cluster_mirrors_a_tree_past_a_bad_file_and_a_crash(cli, tmp_path)
         table = list(csv.DictReader(file))
     assert [row["file"] for row in table] == ["'=a.wav", "bad.wav", "poison.wav", *good[1:]]
     assert (table[0]["sources"], table[0]["seconds"]) == ("2", "2.0")
-
-
-def test_local_cluster_needs_its_key_and_leaves_malloc_alone(monkeypatch):
-    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
-    with local_cluster(1) as client:
-        assert client.submit(os.getenv, "MALLOC_TRIM_THRESHOLD_").result() is None
-        place = client.scheduler.address.split("://")[1]
-        with (
-            dask.config.set({"distributed.comm.timeouts.connect": "0.3s"}),
-            pytest.raises(BssError, match="Cannot reach"),
-            remote_cluster(f"tcp://{place}"),
-        ):
-            pass
 
 
 def test_no_file_is_lost_when_a_worker_is_killed(scheduler, tmp_path):
@@ -180,19 +169,16 @@ def test_no_file_is_lost_when_a_worker_is_killed(scheduler, tmp_path):
 @pytest.mark.parametrize("ending", ["kill", "ctrl-c"])
 def test_stopped_batch_carries_on(batch, tmp_path, ending):
     record(tmp_path, "a.wav", "slow.wav")
-    script, writing = mishap(tmp_path, "slow", "time.sleep(600)")
-    environment = os.environ | {"DASK_DISTRIBUTED__WORKER__PRELOAD": repr([script])}
+    _, writing = mishap(tmp_path, "slow", "time.sleep(600)")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     options = {"cwd": tmp_path, "env": environment, "start_new_session": True}
     with bss("batch", "in", "-o", "out", "--jobs", "1", **options) as run:
         wait_for(writing.exists)
-        family = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
-        hosts = {link.laddr.ip for process in family for link in process.net_connections()}
         if ending == "kill":
             run.kill()
         else:
             os.killpg(run.pid, signal.SIGINT)
         _, errors = run.communicate(timeout=60)  # returns only once the workers have gone too
-    assert hosts == {"127.0.0.1"}
     assert not list((tmp_path / "out/slow.wav").glob("source*"))
     if ending == "ctrl-c":
         assert (run.returncode, errors.splitlines()[-1][:7]) == (130, "Stopped"), errors
@@ -204,13 +190,12 @@ def test_stopped_batch_carries_on(batch, tmp_path, ending):
     assert not list((tmp_path / "out").rglob("*.part"))
 
 
-def test_only_what_is_changed_or_incomplete_is_redone(batch, tmp_path):
-    names = ["same.wav", "changed.wav", "lost.wav", "cut.wav"]
+def test_only_what_is_incomplete_or_has_other_options_is_redone(batch, tmp_path):
+    names = ["same.wav", "lost.wav", "cut.wav"]
     record(tmp_path, *names)
     assert batch() == dict.fromkeys(names, "done")
     untouched = contents(tmp_path / "out/same.wav")
 
-    save(tmp_path / "in/changed.wav", mixture(bursts(seed=1)) / 2, subtype="PCM_24")
     (tmp_path / "out/lost.wav/source-2.wav").unlink()
     os.truncate(tmp_path / "out/cut.wav/source-1.wav", 5000)
     assert batch() == dict.fromkeys(names, "done") | {"same.wav": "skipped"}
@@ -222,7 +207,23 @@ def test_only_what_is_changed_or_incomplete_is_redone(batch, tmp_path):
     assert batch() == dict.fromkeys(names, "skipped")
     assert batch("--force") == dict.fromkeys(names, "done")
     assert batch("--format", "flac") == dict.fromkeys(names, "done")
-    assert sorted(contents(tmp_path / "out/cut.wav")) == [LEDGER, "source-1.flac", "source-2.flac"]
+    assert sorted(contents(tmp_path / "out/cut.wav")) == ["source-1.flac", "source-2.flac"]
+
+
+def test_another_card_of_the_same_names_replaces_nothing(batch, tmp_path):
+    record(tmp_path, "ZOOM1.WAV", "ZOOM2.WAV")
+    batch()
+    monday = contents(tmp_path / "out/ZOOM1.WAV")
+    (tmp_path / "in").rename(tmp_path / "monday")
+    record(tmp_path, "ZOOM3.WAV", "ZOOM1.WAV")
+    shutil.copystat(tmp_path / "monday/ZOOM1.WAV", tmp_path / "in/ZOOM1.WAV")  # a clock never set
+    assert batch() == {"ZOOM1.WAV": "error", "ZOOM2.WAV": "skipped", "ZOOM3.WAV": "done"}
+    assert contents(tmp_path / "out/ZOOM1.WAV") == monday
+
+    (tmp_path / "in/ZOOM3.WAV").write_text("no longer audio")
+    assert batch("--force") == {"ZOOM1.WAV": "done", "ZOOM2.WAV": "skipped", "ZOOM3.WAV": "error"}
+    rows = json.loads((tmp_path / "out/summary.json").read_text())
+    assert ["earlier run" in row["message"] for row in rows] == [False, True, True]
 
 
 def test_kill_between_two_renames_is_redone(batch, tmp_path):
@@ -272,18 +273,25 @@ def test_walk_follows_links_but_not_loops_and_leaves_out_hidden_files(tmp_path):
     assert Path("x/notes.txt") in tree.ignored
 
 
-def test_progress_is_heard_from_inside_a_task(scheduler):
-    def task(progress):
-        time.sleep(TELL_EVERY)
-        progress(0.5)
-        raise ZeroDivisionError
+def halfway(delay, progress):
+    time.sleep(delay)
+    progress(0.5)
+    time.sleep(3 * POLL)
+    raise ZeroDivisionError
 
-    heard = []
-    with remote_cluster(scheduler) as client:
-        results = run_all(client, {"a": task}, lambda *event: heard.append(event))
-        wait_for(lambda: len(heard) == 2)
-    assert sorted(heard) == [("a", 0.5), ("a", 1)]
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_progress_is_heard_from_inside_a_task(scheduler, remote):
+    run = partial(run_on_cluster, scheduler) if remote else partial(run_in_processes, 1)
+    heard = set()
+    results = run({"a": partial(halfway, remote * TELL_EVERY)}, lambda *event: heard.add(event))
+    assert heard >= {("a", 0.5), ("a", 1)}
     assert isinstance(results["a"], ZeroDivisionError)
+
+
+def test_scheduler_without_dask_names_the_extra(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "[cluster]" in cli("batch", tmp_path, "-o", tmp_path / "o", "--scheduler", "x").refusal
 
 
 def test_refusals(cli, tmp_path, monkeypatch):

@@ -38,11 +38,14 @@ def command(tmp_path, cli):
     return ["separate", recording, "-o", tmp_path / "out", "--force"]
 
 
-def signal_while_writing(command, number):
+def signal_while_writing(command, number, meanwhile=lambda: None):
     arguments = [sys.executable, "-c", STALLED, *command]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"writing\n", process.stderr.read()
-        process.send_signal(number)
+        try:
+            meanwhile()
+        finally:
+            process.send_signal(number)
         _, errors = process.communicate(timeout=30)
     return process.returncode, errors.decode()
 
@@ -55,14 +58,17 @@ def test_stopping_keeps_older_outputs_and_leaves_nothing(tmp_path, command, numb
     assert contents(tmp_path / "out") == OLD
 
 
-def test_kill_leaves_only_hidden_files_and_the_next_run_removes_them(tmp_path, command, cli):
-    signal_while_writing(command, signal.SIGKILL)
+def test_second_run_is_refused_until_a_kill_and_then_removes_what_is_left(tmp_path, command, cli):
+    def second_run():
+        assert "Another run of bss is writing" in cli(*command, "--format", "flac").refusal
+
+    signal_while_writing(command, signal.SIGKILL, second_run)
     left = contents(tmp_path / "out")
     assert len(left) > len(OLD)
     assert {name: data for name, data in left.items() if not name.startswith(".")} == OLD
 
     assert cli(*command, "--format", "flac").code == 0
-    assert sorted(contents(tmp_path / "out")) == ["source-1.flac", "source-2.flac"]
+    assert contents(tmp_path / "out").keys() - OLD.keys() == {"source-1.flac", "source-2.flac"}
 
 
 def test_full_disk_keeps_older_outputs(tmp_path, command):

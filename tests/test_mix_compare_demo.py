@@ -70,7 +70,10 @@ def test_outputs_need_force_which_also_clears_older_images(cli):
     assert "--force" in cli("mix", *TWO, "-o", "m.wav").refusal
     assert "is an input" in cli("mix", *TWO, "-o", "ann.wav", "--force").refusal
     assert cli("mix", *TWO, "-o", "m.wav", "--images", "im", "--force").code == 0
-    assert sorted(path.name for path in Path("im").iterdir()) == ["source-1.wav", "source-2.wav"]
+    assert sorted(path.name for path in Path("im").glob("source*")) == [
+        "source-1.wav",
+        "source-2.wav",
+    ]
 
 
 @pytest.mark.parametrize(

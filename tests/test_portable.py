@@ -18,9 +18,8 @@ from speech_files import speech
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bss
+from bss.cli import expand_wildcards
 from bss.cli.caches import house_caches
-from bss.errors import BssError
-from bss.files.staging import staged
 from bss.kernels.threads import serial_blas
 
 ROOT = Path(__file__).parents[1]
@@ -90,19 +89,34 @@ threading.Thread(target=late).start()
     assert python("-c", script).stdout == "[0, 1, 2, 3, 4]\n"
 
 
-def test_code_that_was_compiled_for_something_else_is_not_run(tmp_path):
-    (tmp_path / "twice.py").write_text(
-        "from bss.kernels.jit import kernel\n"
-        "twice = kernel(lambda x: 2 * x)\n"
-        "print(twice(1.25), twice(3), len(twice.stats.cache_hits))\n"
+def test_compiled_code_is_kept_elsewhere_and_renewed_if_stale_or_damaged(tmp_path):
+    package = tmp_path / "install/bss"
+    shutil.copytree(ROOT / "bss/kernels", package / "kernels", ignore=lambda *_: ["__pycache__"])
+    kernels = "from bss.kernels.jit import kernel\n"
+    (package / "__init__.py").touch()
+    (package / "factor.py").write_text("FACTOR = 2")
+    (package / "inner.py").write_text(
+        f"{kernels}from bss.factor import FACTOR\nscale = kernel(lambda x: FACTOR * x)"
+    )
+    (package.parent / "outer.py").write_text(
+        f"{kernels}from bss import inner\n"
+        "outer = kernel(lambda x: inner.scale(x))\n"
+        "print(outer(1.25), outer(3), len(outer.stats.cache_hits))\n"
     )
 
     def run():
-        return python(tmp_path / "twice.py", NUMBA_CACHE_DIR=tmp_path).stdout.split()
+        places = {"NUMBA_CACHE_DIR": "", "HOME": tmp_path, "XDG_CACHE_HOME": tmp_path / "cache"}
+        return python("-B", package.parent / "outer.py", **places).stdout.split()
 
+    installed = contents(package.parent)
     assert run() == ["2.5", "6", "0"]
-    shutil.copy(*sorted(tmp_path.rglob("*.nbc"), reverse=True))  # as when two processes race
-    assert run() == ["2.5", "6", "1"]
+    assert run() == ["2.5", "6", "2"]
+    assert contents(package.parent) == installed
+    for index, file in enumerate(tmp_path.rglob("*.nbc")):
+        file.write_bytes(file.read_bytes()[: index * 1000])
+    assert run() == ["2.5", "6", "0"]
+    (package / "factor.py").write_text("FACTOR = 4")
+    assert run() == ["5.0", "12", "0"]
 
 
 @posix
@@ -151,11 +165,12 @@ def test_compiled_code_is_never_kept_where_others_could_swap_it(tmp_path, monkey
     assert ("NUMBA_CACHE_DIR" in os.environ) == (danger is None)
 
 
-def test_outputs_that_differ_only_in_case_are_refused(tmp_path):
-    with pytest.raises(BssError, match="both named"), staged() as stage:
-        stage.write_bytes(tmp_path / "a.png", b"1")
-        stage.write_bytes(tmp_path / "A.png", b"2")
-    assert not contents(tmp_path)
+def test_wildcards_for_windows_leave_brackets_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "take1.wav", "take[1].wav", "take[1]b.wav":
+        Path(name).touch()
+    expanded = expand_wildcards(["take[1].wav", "take[1]?.wav", "*1.wav", "no*"])
+    assert expanded == ["take[1].wav", "take[1]b.wav", "take1.wav", "no*"]
 
 
 def test_imports_and_declared_dependencies_agree():
@@ -169,5 +184,4 @@ def test_imports_and_declared_dependencies_agree():
     modules = {"".join(pair) for pair in found} - sys.stdlib_module_names - {"bss"}
     homes = packages_distributions()
     imported = {normal(homes[module][0]) for module in modules}
-    # Dask's extra brings `distributed`, and its TLS imports `cryptography`.
-    assert imported - {"distributed"} == declared - {"cryptography"}
+    assert imported - {"distributed"} == declared  # that one comes with the extra `cluster`

@@ -35,9 +35,11 @@ def test_sources_are_written_loudest_first_and_the_same_each_time(cli, recording
     info = sf.info(out / "source-1.wav")
     assert (info.subtype, info.samplerate, info.frames) == ("FLOAT", RATE, len(SOURCES))
 
-    first = [read_audio(path)[0] for path in sorted(out.iterdir())]
+    first = [read_audio(path)[0] for path in sorted(out.glob("source*"))]
     again = cli("separate", recording, "-o", out, "--force")
-    np.testing.assert_array_equal(first, [read_audio(path)[0] for path in sorted(out.iterdir())])
+    np.testing.assert_array_equal(
+        first, [read_audio(path)[0] for path in sorted(out.glob("source*"))]
+    )
     for words in "4.0 s, 2 channels, 8 kHz", "Method: fastica", "source-2.wav", "Verdict: ":
         assert words in again.out
     assert "As heard at" not in again.out
@@ -75,7 +77,7 @@ def test_gain_is_applied_and_reported(cli, tmp_path, out, scale, format, word):
     report = cli("separate", path, "-o", out, "--format", format, "--json").json
     assert_separated(report)
     assert f"turned {word} by {abs(report['gain_db']):.1f} dB" in report["notes"][-1]
-    assert 0.9 < max(np.abs(read_audio(path)[0]).max() for path in out.iterdir()) <= 1
+    assert 0.9 < max(np.abs(read_audio(path)[0]).max() for path in out.glob("source*")) <= 1
 
 
 def test_video_with_an_unusual_name(cli, tmp_path, out):
@@ -84,17 +86,31 @@ def test_video_with_an_unusual_name(cli, tmp_path, out):
     assert decibels(SOURCES[:, 0], read_audio(out / "source-1.wav")[0]) > 30
 
 
-@pytest.mark.parametrize("older", ["source-1.wav", "source-3.wav", "source-1.flac"])
-def test_older_results_are_refused_or_all_replaced(cli, recording, out, older):
-    out.mkdir()
-    before = {older: b"old", "source-1.txt": b"notes", "source-1-edit.wav": b"edit"}
-    for name, data in before.items():
+def test_force_removes_an_earlier_run_and_nothing_of_the_users(cli, tmp_path, recording, out):
+    earlier = save(tmp_path / "earlier.wav", mixture(bursts(2, 3)))
+    cli("separate", earlier, "-o", out, "--format", "flac", "--report")
+    assert {"report.html", "source-3.flac"} < set(contents(out))
+    theirs = {"source-2.flac": b"edited", "source-7.wav": b"own", "mix.flac": b"own"}
+    for name, data in theirs.items():
         (out / name).write_bytes(data)
-    assert f"{older} exists; add --force" in cli("separate", recording, "-o", out).refusal
+    before = contents(out)
+    assert "exists; add --force" in cli("separate", recording, "-o", out).refusal
     assert contents(out) == before
 
-    assert cli("separate", recording, "-o", out, "--force").code == 0
-    assert set(contents(out)) == {"source-1.wav", "source-2.wav", *before.keys() - {older}}
+    ran = cli("separate", recording, "-o", out, "--force")
+    assert contents(out).keys() - theirs.keys() == {"source-1.wav", "source-2.wav"}
+    assert theirs.items() < contents(out).items()
+    assert "source-2.flac" in ran.err and "source-7.wav" in ran.err
+
+
+def test_results_without_a_manifest_are_replaced_by_name_only(cli, recording, out):
+    for name in "source-1.wav", "source-3.wav", "report.html":
+        save(out / name, SOURCES, format="WAV")
+    assert "source-1.wav exists" in cli("separate", recording, "-o", out).refusal
+    ran = cli("separate", recording, "-o", out, "--force", "--json")
+    assert_separated(ran.json)
+    assert f"kept since it may be your own: {out / 'source-3.wav'}, {out}" in ran.err
+    assert {"source-3.wav", "report.html"} < set(contents(out))
 
 
 @pytest.mark.parametrize("name", ["source-1.wav", "source-7.wav"])

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from bss.errors import BssError
 from bss.files import writer
 from bss.files.formats import Format, output_format
 from bss.files.reader import read_audio
-from bss.files.staging import numbered_files, staged
+from bss.files.staging import staged
 from bss.files.writer import ColumnWriter, write_audio
 
 
@@ -83,84 +82,6 @@ def test_columns_become_files_and_a_dropped_one_leaves_no_trace(tmp_path, format
     assert set(tmp_path.iterdir()) == set(columns)
     for path, column in columns.items():
         np.testing.assert_allclose(read_audio(path)[0][:, 0], audio[:, column] * gain, atol=1e-6)
-
-
-def test_outputs_appear_together_with_ordinary_permissions(tmp_path):
-    first, second = tmp_path / "new/deep/a.csv", tmp_path / f"{'long' * 62}.png"
-    with staged([first]) as stage:
-        stage.write_bytes(first, b"1")
-        stage.path(second).write_bytes(b"2")
-        assert not first.exists() and not second.exists()
-    assert contents(tmp_path) == {"new/deep/a.csv": b"1", second.name: b"2"}
-    (tmp_path / "plain").touch()
-    assert first.stat().st_mode == (tmp_path / "plain").stat().st_mode
-
-
-def test_failure_keeps_the_old_and_leaves_nothing_new(tmp_path):
-    (tmp_path / "source-2.wav").write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), staged(force=True) as stage:
-        stage.supersede(numbered_files(tmp_path))
-        stage.write_bytes(tmp_path / "new/source-1.wav", b"new")
-        stage.write_bytes(tmp_path / "source-2.wav", b"new")
-        raise KeyboardInterrupt
-    assert contents(tmp_path) == {"source-2.wav": b"old"}
-    assert not (tmp_path / "new").exists()
-
-
-def test_ctrl_c_between_renames_does_not_mix_old_and_new(tmp_path, monkeypatch):
-    def interrupt(temporary, final):
-        monkeypatch.undo()
-        temporary.replace(final)
-        raise KeyboardInterrupt
-
-    (tmp_path / "b").write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), staged(force=True) as stage:
-        stage.write_bytes(tmp_path / "a", b"new")
-        stage.write_bytes(tmp_path / "b", b"new")
-        monkeypatch.setattr(Path, "replace", interrupt)
-    assert contents(tmp_path) == {"a": b"new", "b": b"new"}
-
-
-@pytest.mark.parametrize(
-    ("name", "force", "cause"),
-    [
-        ("old", False, "add --force"),
-        ("input", True, "is an input"),
-        ("folder/../input", True, "is an input"),
-        ("new/../input", True, "is an input"),
-        ("link", True, "is an input"),
-        ("folder", True, "it is a folder"),
-        ("old/a", True, "it is a file"),
-        ("x" * 300, True, "Cannot write"),
-    ],
-    ids=lambda value: str(value)[:20],
-)
-def test_refusal_comes_before_the_work(tmp_path, name, force, cause):
-    (tmp_path / "old").write_bytes(b"old")
-    (tmp_path / "input").write_bytes(b"input")
-    (tmp_path / "folder").mkdir()
-    os.link(tmp_path / "input", tmp_path / "link")
-    before = contents(tmp_path)
-    with (
-        pytest.raises(BssError, match=cause),
-        staged([tmp_path / name], force=force, inputs=[tmp_path / "input"]),
-    ):
-        pytest.fail("The work began.")
-    assert contents(tmp_path) == before
-
-
-def test_file_that_appears_during_the_work_is_kept(tmp_path):
-    with pytest.raises(BssError, match="exists"), staged() as stage:
-        stage.write_bytes(tmp_path / "a", b"ours")
-        (tmp_path / "a").write_bytes(b"theirs")
-    assert contents(tmp_path) == {"a": b"theirs"}
-
-
-def test_two_outputs_may_not_share_a_name(tmp_path):
-    with pytest.raises(BssError, match="both named"), staged() as stage:
-        stage.write_bytes(tmp_path / "a", b"1")
-        stage.write_bytes(tmp_path / "b/../a", b"2")
-    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("format", Format)

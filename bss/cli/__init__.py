@@ -2,9 +2,11 @@
 
 import io
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
+from glob import glob
 
 # isort: off
 from bss.cli.app import app as commands
@@ -20,6 +22,19 @@ def run(arguments: Sequence[str] | None = None) -> None:
     commands(arguments, prog_name="bss")
 
 
+def expand_wildcards(arguments: Sequence[str]) -> list[str]:
+    """Expand `~`, `*` and `?`, which Windows leaves to each program.
+
+    Typer would expand brackets too, and so read `take1.wav` for `take[1].wav`.
+    """
+    expanded = []
+    for argument in map(os.path.expanduser, arguments):
+        wild = "*" in argument or "?" in argument
+        names = glob(argument.replace("[", "[[]"), recursive=True) if wild else []  # noqa: PTH207
+        expanded += sorted(names) or [argument]
+    return expanded
+
+
 def main() -> None:
     """The `bss` program."""
     # Being told to stop, or losing the terminal, cleans up as Ctrl-C does; `nohup` still holds.
@@ -31,4 +46,4 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it warns of building its font list
     house_caches()
-    run()
+    run(expand_wildcards(sys.argv[1:]) if sys.platform == "win32" else None)

@@ -85,7 +85,9 @@ def demo(output: OutputFolder = Path("demo"), force: Force = False, json: Json =
 
     beside = output / "matrix"
     with staged([*_fixed_files(output), *_fixed_files(beside)], force=force) as stage:
-        stage.supersede([*numbered_files(output), *numbered_files(beside)])
+        for folder in output, beside:
+            stage.hold(folder)
+            stage.supersede(numbered_files(folder))
         audio, rate = voices()
         matrix = _try(stage, mix(audio, rate), beside, "Separating the matrix mix", MATRIX)
         in_room = mix(audio, rate, mics=ROOM_MICS, rt60=RT60)

@@ -12,7 +12,6 @@ import typer
 from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
 from bss.errors import BssError
 from bss.files.formats import MAX_CHANNELS, MAX_RATE, Format, output_format
-from bss.files.staging import numbered_files
 
 if TYPE_CHECKING:
     from bss.devices.capture import Capture
@@ -174,10 +173,9 @@ def live(
                 files |= {
                     output / f"source-{k + 1}{format.suffix}": 1 for k in range(separator.sources)
                 }
-                older = [*numbered_files(output), output / "mix.wav", output / "mix.flac"]
                 given = [file] if file else []
                 capture.take = stack.enter_context(
-                    recording(files, rate, format, force=force, inputs=given, older=older)
+                    recording(files, rate, format, force=force, inputs=given, folder=output)
                 )
             if listen is not None:
                 capture.speaker = stack.enter_context(closing(Speaker(loudspeaker, rate)))

@@ -138,7 +138,9 @@ def mix(
         raise BssError(f"{output} is also the name of an image; give the mixture another.")
 
     with staged([output, *image_paths], force=force, inputs=[*sources, *responses]) as stage:
-        stage.supersede(numbered_files(images) if images else [])
+        if images:
+            stage.hold(images, recording=output)
+            stage.supersede(numbered_files(images))
         filters, filter_rates = _read(responses)
         with progress_bar("Mixing") as progress:
             mixed = mixing.mix(

@@ -100,6 +100,8 @@ def separate(
         progress_bar("Separating") as progress,
         separated(stage, inputs, output, options, progress) as (summary, recording),
     ):
+        if force and (output / "report.html").is_file():
+            stage.supersede([output / "report.html"])
         if page:
             from bss.views.report import staged_report
 

@@ -85,6 +85,7 @@ def sweep(
     table, plot, original = (output / name for name in ("sweep.csv", "sweep.png", "original.wav"))
     outputs = [table, plot, original, *(output / f"{each.name}.wav" for each in settings)]
     with staged(outputs, force=force, inputs=filter(None, [*paths, model])) as stage:
+        stage.hold(output)
         loaded = load_model(model) if model else shipped_model()
         clips, outcomes = sweeping.read_clips(paths), []
         write_audio(stage, {original: np.concatenate(clips)[:, None]}, RATE)

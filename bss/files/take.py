@@ -12,7 +12,7 @@ import soundfile as sf
 from bss.errors import BssError
 from bss.files.formats import Format
 from bss.files.reader import native_name, open_audio
-from bss.files.staging import explained, staged
+from bss.files.staging import Stage, numbered_files, staged
 from bss.files.writer import gain_note, write_audio
 
 _BACKLOG = 1024  # blocks that may wait for a slow disk
@@ -31,10 +31,8 @@ def _growing_file(path: Path, rate: int, channels: int) -> sf.SoundFile:
 class Take:
     """Float WAV files that grow together and are readable at any moment. Made by `recording`."""
 
-    def __init__(
-        self, channels: Mapping[Path, int], rate: int, format: Format, older: Sequence[Path]
-    ) -> None:
-        self._channels, self._rate, self._format, self._older = channels, rate, format, older
+    def __init__(self, stage: Stage, channels: Mapping[Path, int], rate: int, format: Format):
+        self._stage, self._channels, self._rate, self._format = stage, channels, rate, format
         self.raw = [
             path if path.suffix.lower() == ".wav" else path.with_name(f"{path.name}.wav")
             for path in channels
@@ -56,9 +54,7 @@ class Take:
         if self._error:
             return
         if not self._open:
-            for path in (*self._older, *self.raw):
-                with explained(path):
-                    path.unlink(missing_ok=True)  # truncating would empty other links to it too
+            self._stage.start_in_place(self.raw)
             for path, channels in zip(self.raw, self._channels.values(), strict=True):
                 self._open.append(_growing_file(path, self._rate, channels))
                 self.files.append(path)
@@ -87,11 +83,13 @@ class Take:
                 file.close()
         self._check()
         if not self.files or (self._format is Format.WAV and self._peak <= 1):
+            self._stage.publish()
             return
-        with staged(force=True) as stage, ExitStack() as stack:
+        with ExitStack() as stack:
             audio = [stack.enter_context(open_audio(path)) for path in self.raw]
             files = dict(zip(self._channels, audio, strict=True))
-            note = gain_note(write_audio(stage, files, self._rate, self._format))
+            note = gain_note(write_audio(self._stage, files, self._rate, self._format))
+        self._stage.publish()
         self.files, self.notes = list(self._channels), [note] if note else []
         for path in set(self.raw) - set(self.files):
             path.unlink()
@@ -105,15 +103,20 @@ def recording(
     *,
     force: bool,
     inputs: Sequence[Path] = (),
-    older: Sequence[Path] = (),
+    folder: Path | None = None,
 ) -> Iterator[Take]:
     """Refuse outputs that may not be written, then yield a take that is finalised however it ends.
 
-    `channels` gives each file's number of channels, and `older` the files that the take makes
-    obsolete. Another format than float WAV, or a gain against clipping, is applied at the end.
+    `channels` gives each file's number of channels, the microphones' first. `folder` is held for
+    the take. Another format than float WAV, or a gain against clipping, is applied at the end.
     """
-    take = Take(channels, rate, format, older)
-    with staged([*channels, *take.raw, *older], force=force, inputs=inputs):
+    with staged(force=force, inputs=inputs) as stage:
+        if folder:
+            stage.hold(folder, recording=next(iter(channels)))
+            stage.supersede(numbered_files(folder))
+        take = Take(stage, channels, rate, format)
+        for path in *channels, *take.raw:
+            stage.claim(path)
         try:
             yield take
         finally:

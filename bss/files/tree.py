@@ -1,12 +1,12 @@
 """Finding the recordings in a folder tree."""
 
 import os
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bss.errors import BssError
 from bss.files.formats import is_audio
-from bss.files.ledger import read_ledger
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,13 @@ class Tree:
     unreadable: dict[Path, str] = field(default_factory=dict)  # folders, each with a sentence
 
 
-def find_recordings(folder: Path, output: Path) -> Tree:
-    """Walk a folder, following links. Hidden names, loops and results of `batch` are left out."""
+def find_recordings(
+    folder: Path, output: Path, *, ignore: Callable[[Path], Collection[str]] = lambda _: ()
+) -> Tree:
+    """Walk a folder, following links, but not into `output`, hidden names or loops.
+
+    `ignore` is given each folder, and returns the names to leave out there.
+    """
     if not os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises where access is denied
         cause = "is not a folder" if os.path.lexists(folder) else "does not exist"
         raise BssError(f"{folder} {cause}; name a folder of recordings.")
@@ -37,7 +42,7 @@ def find_recordings(folder: Path, output: Path) -> Tree:
                 f"Cannot look into {folder / here} ({error.strerror}); check its permissions."
             )
             continue
-        ours = read_ledger(folder / here).written
+        ours = ignore(folder / here)
         for name in (name for name in names if not name.startswith(".") and name not in ours):
             path = here / name
             if not os.path.isdir(folder / path):  # noqa: PTH112

@@ -79,7 +79,7 @@ def separate_files(
     options: Options,
     progress: Progress | None = None,
 ) -> Summary:
-    """Stage FOLDER/source-K for each source, in place of every such file that is there."""
+    """Stage FOLDER/source-K for each source, in place of an earlier run's results."""
     with separated(stage, inputs, folder, options, progress) as (summary, _):
         return summary
 
@@ -94,7 +94,7 @@ def separated(
 ) -> Iterator[tuple[Summary, Signal]]:
     """Do as `separate_files`, and keep all the inputs' channels open on the outputs' timeline."""
     suffix = options.format.suffix
-    stage.claim(folder / f"source-1{suffix}")
+    stage.hold(folder)
     stage.supersede(numbered_files(folder))
     with ExitStack() as stack:
         files = [stack.enter_context(open_audio(path, folder)) for path in inputs]

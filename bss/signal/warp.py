@@ -58,7 +58,7 @@ class Warped:
         if piece.is_whole:
             target[:] = padded(self._signal, first, first + len(target))
             return
-        table = _table(self._taps, round(max(piece.step, 1), 2))
+        table = sinc_table(self._taps, round(max(piece.step, 1), 2))
         half = table.shape[1] // 2
         last = first + int(len(target) * piece.step) + half + 3
         rows = np.ascontiguousarray(padded(self._signal, first - half, last).T)
@@ -70,7 +70,7 @@ class Warped:
 
 
 @lru_cache(maxsize=16)
-def _table(taps: int, stretch: float) -> np.ndarray:
+def sinc_table(taps: int, stretch: float) -> np.ndarray:
     """Return a Kaiser-windowed sinc at fractional delays from 0 to 1, (phases + 1, taps)."""
     half = 4 * int(np.ceil(taps * stretch / 8))
     time = np.arange(1 - half, half + 1) - np.linspace(0, 1, _PHASES + 1)[:, None]

@@ -90,5 +90,7 @@ class InTurns:
             if first < end:
                 times, shift = np.arange(first, end)[:, None], turn.start - turn.at
                 fade = np.minimum(np.minimum(times - turn.at, turn.end - times) / self._fade, 1)
-                audio[first - start : end - start] = self._speech[first + shift : end + shift] * fade
+                audio[first - start : end - start] = (
+                    self._speech[first + shift : end + shift] * fade
+                )
         return audio

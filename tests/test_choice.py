@@ -28,6 +28,11 @@ def test_a_first_channel_that_is_no_microphone_hides_no_room():
     assert not one_matrix_explains(np.column_stack([code, mix]), 16000)
 
 
+def test_any_rate_has_a_band_to_judge_by():
+    pair = VOICES[: 2 * RATE, :2]
+    assert one_matrix_explains(pair @ [[1, 0.5], [0.4, 1]], 100)
+
+
 def test_steady_tones_are_a_matrix():
     time = np.arange(3 * RATE)[:, None] / RATE
     tones = np.sin(2 * np.pi * time * [440, 440.2, 660] + [0, 1, 2])

@@ -105,8 +105,8 @@ def test_bartlett_scores_are_unbiased_and_regression_scores_the_posterior_mean()
 def test_varimax_finds_simple_structure_from_any_angle(degrees):
     simple = np.kron(np.eye(2), np.full((3, 1), 0.8))
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    found = rotation.varimax(simple @ [[cos, sin], [-sin, cos]]).loadings
-    np.testing.assert_allclose(np.sort(found), np.sort(simple), atol=0.02)
+    turned = rotation.varimax(simple @ [[cos, sin], [-sin, cos]]).loadings
+    np.testing.assert_allclose(np.sort(turned), np.sort(simple), atol=0.02)
 
 
 def test_promax_recovers_correlated_factors_without_changing_the_fit():

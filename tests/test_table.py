@@ -1,8 +1,10 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from bss.errors import BssError
-from bss.files.table import read_table
+from bss.files.table import read_grid, table_of
 
 VALUES = [[1.5, -2, 1200], [0.25, 7, 30.5], [4, 1e-3, 5]]
 CLEAN = "a,b,c\n1.5,-2,1200\n0.25,7,30.5\n4,1e-3,5\n"
@@ -27,7 +29,7 @@ SAVED = {
 def read(tmp_path):
     def call(text, encoding="utf-8", **options):
         (tmp_path / "t.csv").write_bytes(text.encode(encoding))
-        return read_table(tmp_path / "t.csv", **options)
+        return table_of(read_grid(tmp_path / "t.csv"), **options)
 
     return call
 
@@ -77,12 +79,22 @@ def test_row_numbers_and_totals_are_no_data(read):
     assert table.values.tolist() == values.tolist() and len(table.notes) == 3
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_rounded_means_and_deviations_are_no_data(read, order):
-    values = np.random.default_rng(0).normal(5, 2, (40, 4)).round(2)
-    rows = [*values, *[values.mean(0), values.std(0, ddof=1)][::order]]
-    lines = [",".join(f"{cell:.2f}" for cell in row) for row in rows]
-    assert read("\n".join(["a,b,c,d", *lines])).values.tolist() == values.tolist()
+def test_closing_rows_go_by_their_labels_and_never_by_their_values(read):
+    rows = "who,a,b\n" + "p,1,5\nq,4,2\n" * 4
+    assert len(read(rows + "Mean,2.5,3.5\nStd. dev.,1.6,1.6\n").values) == 8
+    assert len(read(rows + "r,2.5,3.5\ns,22.5,31.5\n").values) == 10
+    assert len(read(rows.replace("q", "average")).values) == 8
+
+
+@pytest.mark.parametrize("tail", ["," * 16000, "," * 16000 + "x", ",x" * 16000])
+def test_one_very_long_row_costs_no_memory_in_the_others(read, tail):
+    tracemalloc.start()
+    try:
+        table = read(f"a,b,c{tail}\n" + "1,5,2\n4,2,7\n" * 500)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert table.values.shape == (1000, 3) and peak < 10e6
 
 
 def test_an_exponent_settles_the_decimal_mark(read):

@@ -1,6 +1,5 @@
 """`bss analyze`."""
 
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -39,6 +38,7 @@ def _count(text: str) -> typer.models.OptionInfo:
     epilog=example(
         "bss analyze mix.wav --plot mix.png --pick 2",
         "bss analyze survey.csv --factors 3 --rotation promax --scores scores.csv",
+        "bss analyze correlations.csv --cases 200",
     )
 )
 def analyze(
@@ -61,6 +61,9 @@ def analyze(
     decimal: Annotated[
         Decimal | None, typer.Option(help="The table's decimal mark, if it is in doubt.")
     ] = None,
+    cases: Annotated[
+        int | None, _count("Read the table as a correlation matrix of N cases.")
+    ] = None,
     standardise: Annotated[
         bool | None,
         typer.Option(help="Scale variables alike for PCA.  [default: tables yes, audio no]"),
@@ -68,14 +71,16 @@ def analyze(
     variance: Annotated[
         float, typer.Option(metavar="SHARE", help="Share of the variance that PCA should keep.")
     ] = 0.9,
-    factors: Annotated[int | None, _count("Factors to fit.  [default: parallel analysis]")] = None,
+    factors: Annotated[int | None, _count("Factors to fit.  [default: count them]")] = None,
     extraction: Annotated[
         Extraction, typer.Option(help="Maximum likelihood or principal axes.")
     ] = Extraction.ML,
     rotation: Annotated[
         Rotation, typer.Option(help="promax lets the factors correlate.")
     ] = Rotation.VARIMAX,
-    components: Annotated[int | None, _count("Components for ICA.  [default: all]")] = None,
+    components: Annotated[
+        int | None, _count("Components for ICA.  [default: the sources, or all]")
+    ] = None,
     pick: Annotated[int | None, _count("Find the best N microphones or columns.")] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the results as PNG, SVG or PDF.")
@@ -86,38 +91,42 @@ def analyze(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Fit PCA, factor analysis and ICA to a recording or a table.
+    """Fit PCA, factor analysis and ICA to a recording, a table or a correlation matrix.
 
     The variables are a recording's channels, or the columns of a table that hold numbers.
     """
-    from bss.jobs.analyze import is_table, read_variables
+    from bss.jobs.analyze import Input, analyse_files
     from bss.kernels.threads import serial_blas
-    from bss.models.analysis import Choices, analyse, factor_scores
+    from bss.models.analysis import Choices, factor_scores
     from bss.views.analysis import show_analysis
 
     kind = picture_format(plot) if plot else ""
-    if scores and not is_table(inputs[0]):
-        raise BssError("--scores is for tables; use bss separate for a recording's sources.")
-    scaled = is_table(inputs[0]) if standardise is None else standardise
-    choices = Choices(scaled, variance, components, factors, extraction.value, rotation.value, pick)
     asked = [name.strip() for name in columns.split(",") if name.strip()]
     mark = {None: None, Decimal.POINT: ".", Decimal.COMMA: ","}[decimal]
+    given = Input(inputs, asked, mark, cases)
+    if scores and given.is_audio:
+        raise BssError("--scores is for tables; use bss separate for a recording's sources.")
+    if cases is not None and (scores or components is not None or standardise is False):
+        raise BssError(
+            "--scores, --components and --no-standardise need the observations themselves, which "
+            "a correlation matrix lacks; leave them out."
+        )
+    scaled = not given.is_audio if standardise is None else standardise
+    choices = Choices(scaled, variance, components, factors, extraction.value, rotation.value, pick)
     with (
         staged(filter(None, [plot, scores]), force=force, inputs=inputs) as stage,
         progress_bar("Analysing") as progress,
         serial_blas,
     ):
-        table = read_variables(inputs, asked, mark)
-        analysis = analyse(table.values, table.names, choices, progress)
-        analysis = replace(analysis, notes=(*table.notes, *analysis.notes))
-        if scores:
-            found = factor_scores(table.values, analysis)
-            cells = zip(table.lines, *(column.tolist() for column in found.values()), strict=True)
-            stage.write_bytes(scores, to_csv(["line", *found], cells))
+        analysis, table = analyse_files(given, choices, progress)
+        if scores and table:
+            named = factor_scores(table.values, analysis)
+            cells = zip(table.lines, *(column.tolist() for column in named.values()), strict=True)
+            stage.write_bytes(scores, to_csv(["line", *named], cells))
         if plot:
             from bss.views.analysis_plot import draw_analysis
 
-            stage.write_bytes(plot, draw_analysis(analysis, table.values, kind))
+            stage.write_bytes(plot, draw_analysis(analysis, table.values if table else None, kind))
     if json:
         print_json(analysis)
     else:

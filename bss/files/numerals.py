@@ -3,6 +3,8 @@
 import math
 import re
 
+STARS = "*\u2217\u204e†‡ "  # what papers put after a significant value
+
 _NUMBERS = {
     decimal: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d?\d?(?:[{group}]\d\d)*(?:[{group}]\d\d\d)+(?![eE]))"

@@ -13,7 +13,7 @@ from bss.errors import BssError
 from bss.kernels.threads import serial_blas
 from bss.models import eigen
 from bss.models.generative import LatentGaussian, free_loadings
-from bss.models.moments import Moments, moments, require_finite
+from bss.models.moments import Moments, as_moments, require_finite
 
 LEAST_UNIQUE = 0.005  # of a variable's variance; the convention that R's factanal follows
 
@@ -98,7 +98,7 @@ def principal_axes(
 
     `history` is the largest change of a communality, and the fit stops when that is small.
     """
-    stats = data if isinstance(data, Moments) else moments(data)
+    stats = as_moments(data)
     problem, correlation = _standardise(stats, factors), stats.correlation
     unique, history = np.clip(problem.start, floor, 1), []
     for _ in range(iterations):
@@ -165,7 +165,7 @@ def _standardise(data: np.ndarray | Moments, factors: int) -> _Problem:
         raise BssError(f"{width} variables can have 0 to {width} factors, not {factors}.")
     if not isinstance(data, Moments) and len(data) < width:
         return _standardise_wide(data, factors)
-    stats = data if isinstance(data, Moments) else moments(data)
+    stats = as_moments(data)
     correlation, varies = stats.correlation, stats.deviations > 0
     start = np.full(width, 0.5)
     if width <= 250:

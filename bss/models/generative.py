@@ -96,8 +96,7 @@ def ppca(principal: Principal) -> LatentGaussian:
 def full_gaussian(stats: Moments) -> LatentGaussian:
     """Return the Gaussian that has exactly this mean and covariance."""
     scale = np.where(stats.deviations > 0, stats.deviations, 1)
-    standard = Moments(stats.mean, stats.correlation, stats.count)
-    model = ppca(pca_of_moments(standard, len(scale) - 1))
+    model = ppca(pca_of_moments(stats.standardised, len(scale) - 1))
     return LatentGaussian(stats.mean, model.loadings * scale[:, None], model.unique * scale**2)
 
 

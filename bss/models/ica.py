@@ -16,7 +16,7 @@ _FRACTION = (135135, 17325, 378, 62370, 3150, 28)
 
 @dataclass(frozen=True)
 class Unmixing:
-    """The (components, components) matrix that makes white signals independent."""
+    """The (components, signals) matrix that makes signals independent."""
 
     matrix: np.ndarray
     iterations: int

@@ -29,6 +29,11 @@ class Moments:
         scale = np.where(self.deviations > 0, self.deviations, 1)
         return self.covariance / np.outer(scale, scale)
 
+    @property
+    def standardised(self) -> "Moments":
+        """The moments once every variable has zero mean and unit variance."""
+        return Moments(np.zeros(len(self.mean)), self.correlation, self.count)
+
 
 def moments(data: np.ndarray, *, dtype: DTypeLike = np.float64) -> Moments:
     """Return the moments of a (rows, variables) table, without copying it whole.
@@ -52,6 +57,11 @@ def moments(data: np.ndarray, *, dtype: DTypeLike = np.float64) -> Moments:
     require_finite(products.trace())
     shift = total / count
     return Moments(origin + shift, products / count - np.outer(shift, shift), count)
+
+
+def as_moments(data: np.ndarray | Moments) -> Moments:
+    """Return the moments of a (rows, variables) table, or those that were given."""
+    return data if isinstance(data, Moments) else moments(data)
 
 
 def cross_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from bss.models import diagnostics, rotation
 from bss.models.comparison import folds
 from bss.models.factor import Factors, maximum_likelihood, principal_axes
 from bss.models.generative import Scoring
-from bss.models.moments import Moments, moments
+from bss.models.moments import Moments, as_moments, moments
 
 EXTRACTIONS: dict[str, Callable[[Moments, int], Factors]] = {
     "ml": maximum_likelihood,
@@ -39,25 +39,24 @@ class FactorReport:
     score_weights: dict[Scoring, np.ndarray]  # standardised rows times these give the scores
     fit: diagnostics.Fit
     alpha: tuple[float | None, ...]  # of each factor's own variables; None if under two
-    congruence: np.ndarray | None  # between two random halves; None with too few rows
+    congruence: np.ndarray | None  # between two random halves; None without enough rows
 
 
 def factor_procedure(
-    data: np.ndarray, factors: int, *, extraction: str = "ml", rotate: str = "varimax"
+    data: np.ndarray | Moments, factors: int, *, extraction: str = "ml", rotate: str = "varimax"
 ) -> FactorReport:
-    """Analyse (rows, variables) whose correlation matrix has full rank."""
+    """Analyse (rows, variables), or their moments, whose correlation matrix has full rank."""
 
-    def solve(rows: np.ndarray) -> tuple[np.ndarray, Factors, rotation.Rotated]:
-        correlation = moments(rows).correlation
-        model = EXTRACTIONS[extraction](Moments(np.zeros(width), correlation, len(rows)), factors)
-        return correlation, model, ROTATIONS[rotate](model.loadings)
+    def solve(stats: Moments) -> tuple[Factors, rotation.Rotated]:
+        model = EXTRACTIONS[extraction](stats.standardised, factors)
+        return model, ROTATIONS[rotate](model.loadings)
 
-    width = data.shape[1]
-    correlation, model, turned = solve(data)
+    whole = as_moments(data)
+    correlation, (model, turned) = whole.correlation, solve(whole)
     congruence = None
-    if len(data) >= 4 * width:
+    if not isinstance(data, Moments) and len(data) >= 4 * data.shape[1]:
         half = folds(len(data), 2)
-        one, other = (solve(data[half == side])[2].loadings for side in (0, 1))
+        one, other = (solve(moments(data[half == side]))[1].loadings for side in (0, 1))
         congruence = diagnostics.congruence(diagnostics.matched(turned.loadings, one), other)
     kinds: tuple[Scoring, ...] = ("regression", "bartlett")
     return FactorReport(
@@ -71,7 +70,7 @@ def factor_procedure(
         variance_shares=np.mean(turned.loadings * (turned.loadings @ turned.correlations), axis=0),
         factor_correlations=turned.correlations,
         score_weights={kind: turned.turn(model.score_weights(kind).T) for kind in kinds},
-        fit=diagnostics.goodness_of_fit(correlation, model, len(data)),
+        fit=diagnostics.goodness_of_fit(correlation, model, whole.count),
         alpha=tuple(_alpha(correlation, turned.loadings, factor) for factor in range(factors)),
         congruence=congruence,
     )

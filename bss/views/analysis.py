@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from bss.models.analysis import Analysis
+from bss.models.analysis import Analysis, Recording
 from bss.models.diagnostics import ChiSquare
 from bss.models.procedure import FactorReport
 from bss.views.terminal import say, table
@@ -17,13 +17,11 @@ _Columns = dict[str, Sequence[object]]
 
 
 def show_analysis(analysis: Analysis) -> None:
-    say(f"{analysis.rows} rows of {len(analysis.variables)} variables")
-    _screening(analysis)
-    _components(analysis)
-    if analysis.factor_analysis:
-        _factors(analysis, analysis.factor_analysis)
-    _models(analysis)
-    _independent(analysis)
+    """Print a recording's sources and ICA first, or a table's factor analysis step by step."""
+    if analysis.recording:
+        _recording(analysis, analysis.recording)
+    else:
+        _survey(analysis)
     if analysis.subsets:
         _heading("Best subset, by the share of every variable's variance that it predicts")
     for search, subset in analysis.subsets.items():
@@ -35,15 +33,70 @@ def show_analysis(analysis: Analysis) -> None:
         say(note)
 
 
-def _screening(analysis: Analysis) -> None:
-    screening = analysis.screening
-    _heading("Variables")
-    columns: _Columns = {
+def findings(recording: Recording, channels: int) -> list[str]:
+    """Return sentences on how a recording was mixed and how many sources it holds, that first."""
+    if recording.one_matrix is None:
+        return ["The sources cannot be counted: the sound is too brief, or only steady noise."]
+    if recording.sources is None:
+        return [
+            "This is a room: one matrix can neither count nor separate its sources.",
+            "Sound reaches the channels with delays or echoes, so the components below are blends.",
+            "bss separate counts the sources of a room, and separates them.",
+        ]
+    count = recording.sources
+    most = f", the most that {channels} channels can show" if count == channels else ""
+    return [
+        f"{count} sources{most}." if count > 1 else "1 source, or several in one place.",
+        "One matrix explains the recording: there is no delay or echo between its channels.",
+    ]
+
+
+def _recording(analysis: Analysis, recording: Recording) -> None:
+    say(f"{recording.seconds:.3g} s of {len(analysis.variables)} channels")
+    _heading("Sources")
+    for line in findings(recording, len(analysis.variables)):
+        say(line)
+    _independent(analysis)
+    _heading("Channels")
+    _columns("Channel", analysis.variables, _distributions(analysis))
+    _components(analysis)
+    if analysis.factor_analysis:
+        _loadings(analysis, analysis.factor_analysis)
+        most = analysis.factor_counts.most
+        say(f"Factors are blends of the sources, and these channels can determine at most {most}.")
+
+
+def _survey(analysis: Analysis) -> None:
+    counts = analysis.factor_counts
+    say(f"{analysis.rows} {'rows' if analysis.ica else 'cases'} of {len(counts.chance)} variables")
+    _screening(analysis)
+    _components(analysis)
+    _heading("Number of factors")
+    say(
+        f"Kaiser's rule {counts.kaiser}, scree {counts.scree}, "
+        f"parallel analysis {counts.parallel}; these variables can determine at most {counts.most}."
+    )
+    if analysis.factor_analysis:
+        _loadings(analysis, analysis.factor_analysis)
+        _factors(analysis, analysis.factor_analysis)
+    _models(analysis)
+    _independent(analysis)
+
+
+def _distributions(analysis: Analysis) -> _Columns:
+    if analysis.means is None or analysis.deviations is None or analysis.kurtosis is None:
+        return {}
+    return {
         "Mean": [f"{value:.4g}" for value in analysis.means],
         "Deviation": [f"{value:.4g}" for value in analysis.deviations],
         "Kurtosis": _fixed(analysis.kurtosis, 2),
-        "KMO": _fixed(screening.kmo.variables, 2),
     }
+
+
+def _screening(analysis: Analysis) -> None:
+    screening = analysis.screening
+    _heading("Variables")
+    columns = _distributions(analysis) | {"KMO": _fixed(screening.kmo.variables, 2)}
     _columns("Variable", analysis.variables, columns)
     say(f"KMO {screening.kmo.overall:.3f}. Bartlett's sphericity: {_test(screening.bartlett)}.")
     _heading("Correlations")
@@ -51,7 +104,7 @@ def _screening(analysis: Analysis) -> None:
 
 
 def _components(analysis: Analysis) -> None:
-    pca, counts = analysis.pca, analysis.factor_counts
+    pca = analysis.pca
     _heading(f"PCA of the {'correlations' if pca.standardised else 'covariances'}")
     columns: _Columns = {
         "Variance": [f"{value:.4g}" for value in pca.variances],
@@ -59,29 +112,29 @@ def _components(analysis: Analysis) -> None:
         "Together": [f"{value:.1%}" for value in np.cumsum(pca.shares)],
     }
     _columns("Component", _labels("PC", len(pca.shares)), columns)
-    say(
-        f"Keep {pca.by_share} for {100 * pca.share:g}% of the variance, "
-        f"or {pca.by_elbow} by the elbow."
-    )
+    keep = f"Keep {pca.by_share} for {100 * pca.share:g}% of the variance"
+    if analysis.recording:
+        say(f"{keep}. A quiet source holds next to none of it.")
+    else:
+        say(f"{keep}, or {pca.by_elbow} by the elbow.")
     say()
-    _columns("Axes", analysis.variables, _matrix("PC", pca.axes[:, : pca.by_share]))
-    _heading("Number of factors")
-    say(
-        f"Kaiser's rule {counts.kaiser}, scree {counts.scree}, "
-        f"parallel analysis {counts.parallel}; these variables can determine at most {counts.most}."
-    )
+    shown = max(pca.by_share, (analysis.recording and analysis.recording.sources) or 0)
+    _columns("Axes", analysis.variables, _matrix("PC", pca.axes[:, :shown]))
 
 
-def _factors(analysis: Analysis, report: FactorReport) -> None:
-    names, labels = analysis.variables, _labels("F", report.loadings.shape[1])
+def _loadings(analysis: Analysis, report: FactorReport) -> None:
     turned = "unrotated" if report.rotation == "none" else report.rotation
     _heading(f"Factor analysis: {_EXTRACTIONS[report.extraction]}, {turned}")
     columns = _matrix("F", report.loadings)
     columns["Communality"] = _fixed(report.communalities)
     columns["Unique"] = _fixed(report.unique_variances)
-    _columns("Loadings", names, columns)
+    _columns("Loadings", analysis.variables, columns)
+
+
+def _factors(analysis: Analysis, report: FactorReport) -> None:
+    names, labels = analysis.variables, _labels("F", report.loadings.shape[1])
     say()
-    columns = {
+    columns: _Columns = {
         "Variance": [f"{value:.1%}" for value in report.variance_shares],
         "Cronbach's alpha": _fixed(report.alpha),
     }
@@ -104,9 +157,10 @@ def _factors(analysis: Analysis, report: FactorReport) -> None:
 def _models(analysis: Analysis) -> None:
     _heading("Gaussian models, by log-likelihood per row")
     models = analysis.models
+    held_out = {model: model.held_out for model in models if model.held_out is not None}
     best = {
-        "held out": max(models, key=lambda m: m.held_out),
-        "BIC": min(models, key=lambda m: m.bic),
+        "held out": max(held_out, key=held_out.__getitem__, default=None),
+        "BIC": min(models, key=lambda model: model.bic),
     }
     columns: _Columns = {
         "Factors": [model.factors for model in models],
@@ -120,7 +174,8 @@ def _models(analysis: Analysis) -> None:
 
 
 def _independent(analysis: Analysis) -> None:
-    ica = analysis.ica
+    if (ica := analysis.ica) is None:
+        return
     _heading("ICA")
     columns: _Columns = {
         "Kurtosis": _fixed(ica.kurtosis, 2),
@@ -129,7 +184,7 @@ def _independent(analysis: Analysis) -> None:
     }
     _columns("Component", _labels("IC", len(ica.kurtosis)), columns)
     say()
-    shape = ica.mixing / analysis.deviations[:, None]
+    shape = (ica.mixing.T / analysis.deviations).T
     _columns("Standardised mixing", analysis.variables, _matrix("IC", shape))
 
 

@@ -44,11 +44,12 @@ def one_matrix_explains(audio: np.ndarray, rate: float) -> bool:
     size = window_size(min(_WINDOW, len(audio) / rate / 24), rate)
     starts = _loud_frames(audio, size)
     low, high = (round(edge * size / rate) for edge in _BAND)
+    band = slice(np.clip(low, 2, size // 4), high)  # never empty, however low the rate
 
     @lru_cache(4)
     def spectrum(channel: int) -> np.ndarray:
         frames = np.lib.stride_tricks.sliding_window_view(audio[:, channel], size)[starts]
-        cells = scipy.fft.rfft(frames * hann(size))[:, max(low, 2) : high]
+        cells = scipy.fft.rfft(frames * hann(size))[:, band]
         peak = np.abs(cells).max()
         return cells / peak if peak > 0 else cells
 

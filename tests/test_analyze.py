@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import soundfile as sf
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
 from microphones import RATE, room
 
 from bss.models.analysis import Choices, Recording, analyse
@@ -102,15 +103,16 @@ def test_a_correlation_matrix_gives_what_its_rows_give(cli, survey, tmp_path):
 
 
 @pytest.mark.parametrize(("width", "recording"), [(2, None), (8, Recording(1, False, None))])
-def test_no_label_overprints_another(width, recording):
+def test_no_label_overprints_another(width, recording, monkeypatch):
     rng = np.random.default_rng(0)
     data = 1e-5 * rng.laplace(size=(400, width)) @ (1 + 0.05 * rng.normal(size=(width, width)))
     names = [f"A long name for variable {index}" for index in range(width)]
     figure = analysis_figure(analyse(data, names, Choices(False), recording=recording), data)
-    renderer, boxes = FigureCanvasAgg(figure).get_renderer(), {}
-    figure.draw_without_rendering()
-    renderer.draw_text = lambda *_, mtext, **__: boxes.update({mtext: mtext.get_window_extent()})
-    figure.draw(renderer)
+    drawn, draw = set(), Text.draw  # a figure also holds labels of ticks that are out of range
+    monkeypatch.setattr(Text, "draw", lambda text, to: (drawn.add(text), draw(text, to)))
+    FigureCanvasAgg(figure).draw()
+    boxes = {text: text.get_window_extent() for text in drawn if text.get_visible()}
+    boxes = {text: box for text, box in boxes.items() if text.get_text()}
     assert len(boxes) > 40 and min(box.x0 for box in boxes.values()) >= 0
     assert [(a, b) for a, b in combinations(boxes, 2) if boxes[a].overlaps(boxes[b])] == []
 

@@ -1,5 +1,6 @@
 """The `mix`, `compare` and `demo` commands."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -136,6 +137,14 @@ def test_the_demo_separates_both_mixes_and_names_files_that_score_as_it_says(cli
     assert all(str(Path("demo", f"source-{k}.wav")) in out for k in (1, 2, 3))
     page = Path("demo", "report.html")
     assert str(page) in out and f"{room:.1f} dB above the mixture" in page.read_text("utf-8")
+    matrix_page = Path("demo", "matrix", "report.html").read_text("utf-8")
+    headline = re.search(r"SDR: (\S+) dB by PCA, (\S+) dB by FA, (\S+) dB by FastICA", matrix_page)
+    pca, fa, fastica = map(float, headline.groups())
+    assert max(pca, fa) < 10 and fastica > 60 and matrix_page.count("<audio ") == 13
+    ends = np.array(re.findall(r'class="line-\d" d="M(\S+) (\S+)L', matrix_page), float)
+    mixed, white, rotated = np.degrees(np.arctan2(*ends.T)).reshape(3, 2)
+    assert abs(np.diff(white) % 180 - 90) < 3 < abs(np.diff(mixed) % 180 - 90)
+    assert np.all(abs(white % 90 - 45) < 30) and np.all(abs(rotated % 90 - 45) > 44)
     again = cli(
         "compare", "demo/references/voices.wav", "demo", "--mixture", "demo/mix.wav", "--json"
     )

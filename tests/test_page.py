@@ -22,7 +22,7 @@ import bss
 from bss.recordings import voices
 from bss.signal.tracks import Track
 from bss.views.names import without_folders
-from bss.views.page import Lane, Sheet, page
+from bss.views.page import Lane, Scatter, Sheet, page
 
 RATE = 16000
 PAIR = voices()[0][: 3 * RATE, :2]
@@ -99,6 +99,19 @@ def sweeps(tmp_path, visit):
     path = tmp_path / "sweeps.html"
     path.write_text(page(Sheet("Sweeps", "", lanes, 8000, len(audio))), encoding="utf-8")
     return visit(path)
+
+
+def test_a_scatter_is_drawn_with_its_second_axis_up(tmp_path, visit):
+    points = np.random.default_rng(0).uniform(0, 1, (500, 2))
+    scatter = Scatter(MARKUP, MARKUP, ("x", "y"), points, {MARKUP: np.array([1.0, 2.0])})
+    lanes = [Lane(Track("", PAIR, 0, RATE), "source", "One")]
+    path = tmp_path / "scatter.html"
+    path.write_text(page(Sheet("", "", lanes, RATE, RATE, scatters=[scatter])), encoding="utf-8")
+    tab = visit(path)
+    frame, cloud = (tab.locator(f"figure {part}").bounding_box() for part in ("svg", ".cloud"))
+    corner = [(cloud[axis] - frame[axis]) / frame["width"] for axis in "xy"]
+    assert corner == pytest.approx([0.5, 0], abs=0.02)
+    expect(tab.locator("figcaption")).to_contain_text(MARKUP)
 
 
 def position(tab):

@@ -193,10 +193,10 @@ def _names(header: list[str], width: int) -> list[str]:
 def _without_summaries(body: list[Row]) -> list[Row]:
     """Drop closing rows that are labelled Total, Mean or the like, as no row above them is."""
     for end in range(len(body), 1, -1):
-        row = body[end - 1]
-        column = next(i for i, cell in enumerate(row.cells) if cell)
-        label = row.cells[column]
-        if not _SUMMARY.fullmatch(label) or sum(each.at(column) == label for each in body) > 1:
+        labels = (
+            (i, cell) for i, cell in enumerate(body[end - 1].cells) if _SUMMARY.fullmatch(cell)
+        )
+        if not any(sum(row.at(i) == label for row in body) == 1 for i, label in labels):
             return body[:end]
     return body
 

@@ -13,7 +13,7 @@ from bss.models.analysis import Analysis, Independent
 from bss.models.gaussianity import kurtosis
 from bss.views.analysis import findings
 from bss.views.colours import BLUE, GREY, LINES
-from bss.views.terminal import printable
+from bss.views.names import brief
 
 _MOST_POINTS = 6000
 
@@ -56,8 +56,7 @@ def analysis_figure(analysis: Analysis, data: np.ndarray | None) -> Figure:
 
 
 def _name(analysis: Analysis, index: int) -> str:
-    name = printable(analysis.variables[index])
-    return name if len(name) <= 24 else f"{name[:23]}…"
+    return brief(analysis.variables[index], 24)
 
 
 def _legend(axes: Axes) -> None:

@@ -22,7 +22,6 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from bss.errors import BssError
 from bss.views.colours import BLUE, COLOUR_MAP, ORANGE, PALE
 from bss.views.overview import RANGE_DB, Overview, band_edges, frequency_ticks, hertz, levels, mel
-from bss.views.terminal import printable
 
 AMPLITUDE, FREQUENCY = "Amplitude (FS)", "Freq. (kHz)"
 WIDTH = 13.0  # inches, as are all places on a figure
@@ -79,12 +78,6 @@ def _any_script() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
-
-
-def brief(name: str, most: int = 30) -> str:
-    """Return a name fit to draw, without its middle if it is long."""
-    name = printable(name)
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from bss.views.drawing import (
     FREQUENCY,
     Timeline,
     amplitude_axis,
-    brief,
     canvas,
     colour_bar,
     heading,
@@ -26,6 +25,7 @@ from bss.views.drawing import (
     spectrogram,
     waveform,
 )
+from bss.views.names import brief
 from bss.views.overlay import ESTIMATE, REFERENCE, RESIDUAL, Overlay, Pair, running_sdr
 from bss.views.overview import Overview, overview, rows_of
 from bss.views.page import Sheet

@@ -5,6 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from bss.views.terminal import printable
+
+
+def brief(name: str, most: int = 30) -> str:
+    """Return a name fit to draw, without its middle if it is long."""
+    name = printable(name)
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
 
 def without_folders(paths: Iterable[Path]) -> Callable[[str], str]:
     """Return a function that cuts these paths, wherever a text has them, to their names.

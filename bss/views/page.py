@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import chain, count
@@ -49,6 +49,17 @@ class Lane:
 
 
 @dataclass(frozen=True)
+class Scatter:
+    """Points about the origin, both axes on one scale, with up to two named lines through it."""
+
+    title: str
+    caption: str
+    axes: tuple[str, str]  # their names
+    points: np.ndarray  # (points, 2)
+    lines: Mapping[str, np.ndarray]  # each a direction, (2,)
+
+
+@dataclass(frozen=True)
 class Sheet:
     """What a page says and plays. The lanes share `rate`, and are cut or padded to `length`."""
 
@@ -61,6 +72,7 @@ class Sheet:
     lines: Sequence[str] = ()
     table: tuple[Sequence[str], Sequence[Sequence[object]], str] | None = None
     notes: Sequence[str] = ()
+    scatters: Sequence[Scatter] = ()
 
 
 def page(sheet: Sheet) -> str:
@@ -77,6 +89,7 @@ def page(sheet: Sheet) -> str:
         audio=[_embedded("audio/flac", flac(track)) for track in cut.tracks],
         waves=[_outline(view, 0, 1) for view in views],
         spectra=[_embedded("image/jpeg", _spectrogram(view, loudest)) for view in views],
+        clouds=[_cloud(scatter.points) for scatter in sheet.scatters],
         columns=length / step,
         frequencies={f / 1000: mel(f) / mel(cut.rate / 2) for f in frequency_ticks(cut.rate)},
         ticks=_starts(cut) if cut.whole else _ticks(seconds),
@@ -138,6 +151,12 @@ def _outline(view: Overview, row: int, peak: float) -> str:
     low = np.minimum.reduceat(view.low[row], firsts)
     heights = np.rint((1 - np.r_[high, low[::-1]] / (peak or 1)) * HEIGHT / 2).astype(int)
     return " ".join(f"{x}.5,{y}" for x, y in zip(np.r_[firsts, firsts[::-1]], heights, strict=True))
+
+
+def _cloud(points: np.ndarray) -> str:
+    """Return an SVG path with a dot for each point, nearly all of them within 100 of the origin."""
+    scaled = points * [1, -1] * 100 / (np.quantile(np.abs(points), 0.997) or 1)
+    return "".join(f"M{x:.1f} {y:.1f}h0" for x, y in scaled)
 
 
 def _spectrogram(view: Overview, loudest: float) -> bytes:

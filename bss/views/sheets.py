@@ -1,16 +1,19 @@
-"""What the page of a separation or of a comparison says and plays."""
+"""What the page of a separation, a comparison or several methods says and plays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
+
+import numpy as np
 
 from bss.separation.result import Output, Verdict
 from bss.signal.tracks import Track
 from bss.views.overlay import Overlay, moved
-from bss.views.page import Lane, Sheet
+from bss.views.page import Lane, Scatter, Sheet
 from bss.views.scores import score_line, score_table
 from bss.views.verdict import verdict_lines
 
 SILENT_DB = -1000.0
+MOST_POINTS = 5000  # in a scatter
 
 
 def separation_sheet(
@@ -62,3 +65,52 @@ def comparison_sheet(overlay: Overlay, title: str = "Estimates against reference
         table=score_table(comparison),
         notes=comparison.notes,
     )
+
+
+def methods_sheet(
+    title: str, overlays: Mapping[str, Overlay], lines: Sequence[str], scatters: Sequence[Scatter]
+) -> Sheet:
+    """Set several methods' estimates of each reference side by side, and the references last."""
+    first = next(iter(overlays.values()))
+    lanes = [Lane(first.mixture, "mixture", "Mixture", first.mixture.name)] if first.mixture else []
+    references, rows = [], []
+    for letter, *pairs in zip(ascii_uppercase, *(o.pairs for o in overlays.values()), strict=False):
+        reference = pairs[0].reference
+        references.append(Lane(reference, "reference", f"Reference {letter}", reference.name))
+        rows.append([letter, reference.name, *(pair.score.sdr for pair in pairs)])
+        for method, pair in zip(overlays, pairs, strict=True):
+            if pair.estimate:
+                facts = f"for {reference.name}: {score_line(pair.score)}"
+                lanes.append(Lane(pair.estimate, "source", f"{letter}: {method}", facts))
+    means = {method: one.comparison.mean["sdr"] for method, one in overlays.items()}
+    caption = "SDR in dB; higher is better. Each estimate plays at its reference's sign and level."
+    return Sheet(
+        title,
+        "Mean SDR: " + ", ".join(f"{sdr:z.1f} dB by {method}" for method, sdr in means.items()),
+        [*lanes, *references],
+        first.rate,
+        first.length,
+        lines=lines,
+        table=(["Reference", "Name", *overlays], [*rows, ["Mean", "", *means.values()]], caption),
+        scatters=scatters,
+    )
+
+
+def ica_scatters(
+    audio: np.ndarray, mixing: np.ndarray, whitening: np.ndarray, demixing: np.ndarray
+) -> list[Scatter]:
+    """Show the two steps of ICA on (samples, 2) audio of sources A and B. Matrices are (2, 2)."""
+    points = audio[:: -(-len(audio) // MOST_POINTS)]
+
+    def scatter(title: str, matrix: np.ndarray, axis: str, caption: str) -> Scatter:
+        lines = dict(zip(("Voice A", "Voice B"), (matrix @ mixing).T, strict=True))
+        return Scatter(title, caption, (f"{axis} 1", f"{axis} 2"), points @ matrix.T, lines)
+
+    mixed = "Two of the voices, with a dot for each sample. A voice alone stays on its line."
+    white = "PCA puts the lines at right angles, but between the axes. Each axis is still a blend."
+    turned = "ICA turns the lines onto the axes, where the outputs are least Gaussian."
+    return [
+        scatter("As mixed", np.eye(2), "microphone", mixed),
+        scatter("Whitened", whitening, "component", white),
+        scatter("Rotated", demixing, "output", turned),
+    ]

@@ -19,7 +19,7 @@ _FLOOR = 1e-6  # the least r, relative to the mean power, which bounds the weigh
 _NOISE_MARGIN = 100  # the coarse pass takes all within 20 dB of the noise for equally silent
 _AGREEMENT = 0.01  # rows that differ by less than 40 dB are the same solution
 _DISTINCT = 2.0  # diversity; two steady noises of one spectrum reach about 1.15
-_STEPS = 6  # Newton's method converges in three or four
+_STEPS = 6  # of Newton's method at the most, since it starts near the solution
 _GROUPS = 8  # of frames, summed apart so that the number of threads does not matter
 
 

@@ -236,10 +236,8 @@ class PPCA(_Gaussian):
         model = ppca(principal)
         self.mean_, self.components_ = model.mean, model.loadings.T
         self.noise_variance_, self.n_components_ = float(model.unique[0]), len(principal.axes)
-        self.explained_variance_, self.explained_variance_ratio_ = (
-            principal.variances,
-            principal.shares,
-        )
+        self.explained_variance_ = principal.variances
+        self.explained_variance_ratio_ = principal.shares
 
 
 @dataclass(eq=False, repr=False)
@@ -315,12 +313,8 @@ class FastICA(_Linear):
             # With scikit-learn's signs, a seed leads to the same sources in the same order.
             signs = np.where(principal.axes[:, :1] < 0, -1, 1)
             principal = replace(principal, axes=signs * principal.axes)
-            whitening, white, self.mean_ = (
-                principal.whitening,
-                principal.whiten(X).T,
-                principal.mean,
-            )
-            self.whitening_ = whitening / np.sqrt(len(X))
+            whitening, white = principal.whitening, principal.whiten(X).T
+            self.whitening_, self.mean_ = whitening / np.sqrt(len(X)), principal.mean
         else:
             require_finite(X.sum())
             count = X.shape[1]

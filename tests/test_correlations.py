@@ -72,6 +72,7 @@ def test_other_statistics_are_named_and_a_variable_may_share_their_name(read):
     assert read(APA).notes == ("Left out statistics that are no correlations: M, SD.",)
     assert read(NAMED["pandas"].replace("D", "N")).names == tuple("ABCN")
     assert read("A,B,C,N\n" + WHOLE).names == tuple("ABCN")
+    assert read("2019 pay,2020 pay\n1\n.5,1\n").names == ("2019 pay", "2020 pay")
 
 
 @pytest.mark.parametrize(

@@ -56,13 +56,7 @@ def correlations_of(grid: Grid) -> Correlations:
     labels = [" ".join(row.at(column) for column in stub).strip() for row in body]
     headings = [header.at(column) for column in columns]
 
-    # A triangle without its diagonal may lack the first variable's row, or its column.
-    down = across = 0
-    if _correlation(body[0].at(columns[0])) is not None:
-        if body[0].at(columns[:2][-1]) and len(columns) > 1:
-            across = int(not stub or _same(labels[:2][-1], headings[0]))
-        else:
-            down = int(not stub or _same(labels[0], headings[:2][-1]))
+    down, across = _omitted([body[0].at(column) for column in columns], labels, headings)
     count = max(end + down, len(columns) + across)
     labels, headings = [""] * down + labels + [""] * count, [""] * across + headings + [""] * count
     names = tuple(_name(labels[index], headings[index], index) for index in range(count))
@@ -83,11 +77,9 @@ def _header_and_body(grid: Grid) -> tuple[Row, list[Row]]:
     rows = grid.rows
     first = next((r for r, row in enumerate(rows) if any(map(_is_fraction, row.cells))), 0)
     # Above the first correlation there may also be a title, and the first variable's own row.
+    least = min(3, max((len(row.cells) for row in rows), default=0))
     headers = [
-        r
-        for r, row in enumerate(rows[:first])
-        if len(row.cells) >= min(3, len(rows[first].cells) + (len(rows) > first + 2))
-        and _is_label(row.cells[-1])
+        r for r in range(first) if len(rows[r].cells) >= least and _is_label(rows[r].cells[-1])
     ]
     if headers:
         header, body = rows[headers[-1]], rows[headers[-1] + 1 :]
@@ -100,6 +92,20 @@ def _header_and_body(grid: Grid) -> tuple[Row, list[Row]]:
     if body and _is_label(body[0].at(0)) and _same(header.at(0), body[0].at(0)):
         header = Row(header.line, ["", *header.cells])
     return header, body
+
+
+def _omitted(top: list[str], labels: list[str], headings: list[str]) -> tuple[int, int]:
+    """Return 1 or 0 for whether the first variable's row is left out, and the same for its column.
+
+    A triangle without its diagonal may lack either, and then its `top` row starts with a
+    correlation. So might a diagonal of variances, which is why any labels must agree.
+    """
+    if _correlation(top[0]) is None:
+        return 0, 0
+    bare = not any(labels)
+    if any(top[1:]):
+        return 0, int(bare or any(_same(label, headings[0]) for label in labels[1:2]))
+    return int(bare or any(_same(labels[0], heading) for heading in headings[1:2])), 0
 
 
 def _with_one_label(row: Row) -> Row:
@@ -146,7 +152,12 @@ def _same(one: str, other: str) -> bool:
 
 
 def _name(label: str, heading: str, index: int) -> str:
-    return _parts(heading)[1] or _parts(label)[1] or f"variable {index + 1}"
+    """Return the heading or the label without its number, unless that is part of it: 2019 pay."""
+    for text in (heading, label):
+        place, name = _parts(text)
+        if name:
+            return name if place in ("", str(index + 1)) else text
+    return f"variable {index + 1}"
 
 
 def _symmetric(grid: Grid, printed: np.ndarray, names: tuple[str, ...]) -> np.ndarray:

@@ -2,3 +2,4 @@
 
 MAX_CHANNELS = 64
 MAX_RATE = 384_000  # Hz
+MAX_MISSING_HOURS = 6  # of gaps in a sound track's timestamps, which become silence

@@ -51,6 +51,20 @@ def encode(path, audio, rate, codec, *, container=None, video=False, tracks=1, o
     return path
 
 
+def chunk(name, body):
+    return name + len(body).to_bytes(4, "little") + body + bytes(len(body) % 2)
+
+
+def bext(time_reference, description=b""):
+    body = description.ljust(338, b"\0") + time_reference.to_bytes(8, "little")
+    return chunk(b"bext", body.ljust(602, b"\0"))
+
+
+def add_chunks(path, before=b"", after=b""):
+    path.write_bytes(chunk(b"RIFF", b"WAVE" + before + path.read_bytes()[12:] + after))
+    return path
+
+
 def decibels(reference, estimate):
     """How far the error lies below the reference, once the estimate is scaled to it."""
     reference, estimate = reference.ravel().astype(float), estimate.ravel().astype(float)

@@ -26,15 +26,16 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 
 # Loaded by a worker: after writing audio under a path that holds `word`, it does `action`.
 MISHAP = """
-import os, pathlib, time, soundfile
+import os, pathlib, time
+from bss.files.writer import ColumnWriter
 
-def write(file, data, real=soundfile.SoundFile.write):
+def write(file, data, real=ColumnWriter.write):
     real(file, data)
-    if {word!r} in os.fsdecode(file.name):
+    if {word!r} in str(file._beside):
         pathlib.Path({marker!r}).touch()
         {action}
 
-soundfile.SoundFile.write = write
+ColumnWriter.write = write
 """
 
 

@@ -13,16 +13,17 @@ OLD = {"source-1.wav": b"old 1", "source-2.wav": b"old 2", "source-3.wav": b"old
 
 # `bss`, but it waits once it has written some audio, so that the signal cannot come too late.
 STALLED = """
-import signal, time, soundfile
+import signal, time
 from bss.cli import main
+from bss.files.writer import ColumnWriter
 
-def write(file, data, real=soundfile.SoundFile.write):
+def write(file, data, real=ColumnWriter.write):
     real(file, data)
     print("writing", flush=True)
     for _ in range(600):  # a signal that comes just before a sleep is handled only after it
         time.sleep(0.1)
 
-soundfile.SoundFile.write = write
+ColumnWriter.write = write
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 main()
 """

@@ -1,14 +1,16 @@
 import os
+import re
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import soundfile as sf
-from audio_files import RATE, bursts, decibels, encode, save, tones
+from audio_files import RATE, add_chunks, bext, bursts, chunk, decibels, encode, save, tones
 
 from bss.errors import BssError
 from bss.files.reader import open_audio, read_audio
@@ -80,6 +82,10 @@ def test_every_encoding_reads_whole_and_in_stretches(tmp_path, name, subtype, op
         ("a.webm", "libopus", False),
         ("a.mp4", "aac", True),
         ("a.mkv", "pcm_s16le", True),
+        ("a.w64", "pcm_f32le", False),
+        ("a.oga", "flac", False),
+        ("a.ogg", "libopus", False),
+        ("a.caf", "alac", False),
     ],
 )
 def test_compressed_audio_and_video(tmp_path, name, codec, video):
@@ -99,13 +105,14 @@ def test_mp3_with_no_length_in_its_header_is_read_to_the_end(tmp_path, name):
 
 
 @pytest.mark.parametrize("tail", [bytes(3000), b"LYRICSBEGIN" + b"la " * 200], ids=len)
-def test_what_follows_an_mp3_is_harmless_but_a_hole_in_it_is_not(tmp_path, tail):
+def test_mp3s_are_read_whole_whatever_follows_or_parts_them(tmp_path, tail, caplog):
     path = encode(tmp_path / "a.mp3", tones(rate=32000), 32000, "libmp3lame")
     clean, data = read_audio(path)[0], path.read_bytes()
     path.write_bytes(data + tail)
     np.testing.assert_array_equal(read_audio(path)[0][: len(clean)], clean)
+    assert not caplog.text
     path.write_bytes(data + tail + data)
-    assert "damaged" in refusal(path)
+    assert 2 <= len(read_audio(path)[0]) / len(clean) < 2.2
 
 
 @pytest.mark.parametrize(("name", "codec"), [("a.mp3", "libmp3lame"), ("a.aac", "aac")])
@@ -132,18 +139,100 @@ def test_tag_that_is_not_utf_8_is_harmless(tmp_path):
     np.testing.assert_array_equal(read_audio(path)[0], tones())
 
 
-def test_change_of_rate_partway_is_refused(tmp_path):
-    path = tmp_path / "a.aac"
-    parts = [encode(path, tones(), rate, "aac").read_bytes() for rate in (48000, 16000)]
-    path.write_bytes(b"".join(parts))
-    assert "partway" in refusal(path)
+def test_parts_of_different_formats_are_brought_to_the_richest(tmp_path):
+    low = timed(tmp_path / "low.aac", [(0, tones(channels=1))], "aac").read_bytes()
+    path = encode(tmp_path / "a.aac", tones(rate=48000), 48000, "aac")
+    alone = read_audio(path)[0]
+    path.write_bytes(low + path.read_bytes())
+    audio, rate = read_audio(path)
+    assert rate == 48000 and len(audio) - len(alone) > rate
+    assert decibels(alone[2048:], audio[2048 - len(alone) :]) > 20
 
 
-def test_sound_tracks_of_a_video(tmp_path):
+def test_sound_tracks_are_so_many_more_channels(tmp_path):
     silent = encode(tmp_path / "a.mp4", tones(), RATE, "aac", video=True, tracks=0)
     assert "no sound track" in refusal(silent)
-    with open_audio(encode(tmp_path / "b.mp4", tones(), RATE, "aac", tracks=2)) as file:
-        assert "2 sound tracks" in file.notes[0]
+    boom, lav = tones(2, 1), bursts(1, 2, 2 * RATE)
+    with av.open(str(path := tmp_path / "a.mkv"), "w") as file:
+        first = file.add_stream("pcm_f32le", RATE, layout="mono")
+        second = file.add_stream("pcm_f32le", 2 * RATE, layout="stereo")
+        first.metadata["title"] = "Boom"
+        mux(file, first, 0, boom)
+        mux(file, second, 0.5, lav)
+    with open_audio(path) as audio:
+        assert (audio.rate, audio.track_names) == (2 * RATE, ("Boom", "", ""))
+        assert decibels(tones(2, 1, 2 * RATE), audio[:][:, 0]) > 40
+        np.testing.assert_array_equal(audio[:][:, 1:], np.pad(lav, ((RATE, RATE), (0, 0))))
+
+
+def mux(file, stream, seconds, audio):
+    frame = av.AudioFrame.from_ndarray(audio.reshape(1, -1), "flt", stream.layout)
+    frame.sample_rate, frame.pts = stream.rate, round(seconds * stream.rate)
+    frame.time_base = Fraction(1, stream.rate)
+    file.mux(stream.encode(frame))
+
+
+def timed(path, pieces, codec="pcm_f32le", picture=None):
+    """Write mono (seconds, audio) pieces, and perhaps one picture at a given time."""
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream(codec, RATE, layout="mono")
+        if picture is not None:
+            video = file.add_stream("mpeg4", 10, width=16, height=16)
+            black = av.VideoFrame.from_ndarray(np.zeros((16, 16, 3), np.uint8), "rgb24")
+            black.pts = 10 * picture
+            file.mux([*video.encode(black), *video.encode()])
+        for seconds, audio in pieces:
+            mux(file, stream, seconds, audio)
+        file.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(("picture", "late"), [(None, 2.5), (0, 2.5), (2, 0.5), (3, 0)])
+def test_late_start_and_gaps_become_silence(tmp_path, picture, late):
+    a, b, c = np.split(bursts(1.5, 1), 3)
+    path = timed(tmp_path / "a.mkv", [(2.5, a), (3.02, b), (30, c)], picture=picture)
+    silences = (np.zeros((round(seconds * RATE), 1)) for seconds in (late, 0.02, 26.48))
+    expected = np.vstack([part for pair in zip(silences, (a, b, c), strict=True) for part in pair])
+    with open_audio(path) as audio:
+        np.testing.assert_array_equal(np.vstack(list(blocks(audio, 999))), expected)
+        assert len(audio.notes) == 1 + bool(late)
+        assert f"2 gaps, the first at {late + 0.5:.2f} s" in audio.notes[-1]
+
+
+def test_jitter_in_timestamps_is_no_gap(tmp_path):
+    audio = bursts(12, 1)
+    times = 0.06 * np.arange(200) + np.pad(np.random.default_rng(0).uniform(-0.02, 0.02, 198), 1)
+    path = timed(tmp_path / "a.mka", zip(times, np.split(audio, 200), strict=True))
+    np.testing.assert_array_equal(read_audio(path)[0], audio)
+
+
+def test_hours_of_gaps_are_refused_but_a_broadcast_may_change_its_clock(tmp_path):
+    audio = tones(1.024, 1)
+    pieces = [(0, audio), (7 * 3600, audio)]
+    assert "6 hours" in refusal(timed(tmp_path / "a.mka", pieces))
+    assert 2 < len(read_audio(timed(tmp_path / "a.ts", pieces, "aac"))[0]) / RATE < 2.5
+
+
+def test_channels_of_ogg_come_in_one_order_whatever_the_suffix(tmp_path):
+    path = save(tmp_path / "a.ogg", tones(channels=6), subtype="VORBIS")
+    np.testing.assert_array_equal(
+        read_audio(path)[0], read_audio(path.rename(tmp_path / "a.opus"))[0]
+    )
+
+
+@pytest.mark.parametrize("name", ["list.mp3", "list.m3u8", "list.ffconcat"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ffconcat version 1.0\nfile a.aac\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\na.aac\n#EXT-X-ENDLIST\n",
+    ],
+    ids=len,
+)
+def test_playlist_is_not_audio(tmp_path, name, text):
+    encode(tmp_path / "a.aac", tones(), RATE, "aac")
+    (tmp_path / name).write_text(text)
+    assert "not readable as audio" in refusal(tmp_path / name)
 
 
 def test_ogg_streams_end_to_end_are_all_read(tmp_path):
@@ -154,12 +243,85 @@ def test_ogg_streams_end_to_end_are_all_read(tmp_path):
     assert len(read_audio(tmp_path / "b.ogg")[0]) == pytest.approx(2 * len(tones()), rel=0.05)
 
 
-def test_chunks_around_the_audio_are_not_sound(tmp_path):
-    path = save(tmp_path / "a.wav", tones())
-    data, chunk = path.read_bytes(), b"iXML" + (5000).to_bytes(4, "little") + b"x" * 5000
-    body = data[8:12] + chunk + data[12:] + chunk
-    path.write_bytes(b"RIFF" + len(body).to_bytes(4, "little") + body)
+TRAILERS = {
+    "none": b"",
+    "cover art": chunk(b"id3 ", bytes(1 << 21)),
+    "several": chunk(b"LIST", b"INFOx") + chunk(b"odd?", b"x" * 99),
+    "ID3v1": b"TAG".ljust(128),
+    "ID3v2": b"ID3\3\0\0\0\0\1\0" + bytes(128),
+}
+
+
+@pytest.mark.parametrize("trailer", TRAILERS)
+@pytest.mark.parametrize("missing", [0, 1, 4000])
+@pytest.mark.parametrize("subtype", ["PCM_24", "ULAW"])
+def test_all_audio_is_read_whatever_the_header_misses_and_no_tag(
+    tmp_path, trailer, missing, subtype
+):
+    path = save(tmp_path / "a.wav", tones(channels=3), subtype=subtype)
+    expected = read_audio(path)[0]
+    announce(path, expected[missing:].size * (3 if subtype == "PCM_24" else 1))
+    path.write_bytes(path.read_bytes() + TRAILERS[trailer])
+    with open_audio(path) as audio:
+        np.testing.assert_array_equal(np.vstack(list(blocks(audio, 999))), expected)
+        assert not audio.notes
+
+
+@pytest.mark.parametrize(
+    "after", [chunk(b"zzzz", b"x" * 99), chunk(b"LIST", b"x" * 99)[:50]], ids=len
+)
+def test_unknown_or_cut_chunks_are_not_sound(tmp_path, after):
+    path = add_chunks(save(tmp_path / "a.wav", tones()), chunk(b"iXML", b"x" * 5001), after)
     np.testing.assert_array_equal(read_audio(path)[0], tones())
+
+
+@pytest.mark.parametrize(
+    ("subtype", "options"),
+    [
+        ("PCM_16", {"endian": "BIG"}),
+        ("PCM_24", {"format": "RF64"}),
+        ("PCM_24", {"format": "AIFF"}),
+        ("PCM_16", {"format": "AIFF", "endian": "LITTLE"}),
+        ("MS_ADPCM", {}),
+    ],
+)
+@pytest.mark.parametrize("seconds", [0, 0.5])
+def test_header_that_was_last_written_early_in_the_take(tmp_path, subtype, options, seconds):
+    early = save(tmp_path / "a.wav", tones(seconds), subtype=subtype, **options).read_bytes()
+    path = save(tmp_path / "a.wav", tones(2), subtype=subtype, **options)
+    expected, header = read_audio(path)[0], re.search(rb"data....|SSND....", early, re.S).end()
+    path.write_bytes(early[:header] + path.read_bytes()[header:])
+    np.testing.assert_allclose(read_audio(path)[0], expected, atol=0.01 * ("ADPCM" in subtype))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Needs sparse files.")
+@pytest.mark.parametrize("size", [tones().nbytes, 0xFFFFFFFF])
+def test_plain_wav_past_4_gb(tmp_path, size):
+    path = announce(save(tmp_path / "a.wav", tones(0)), size)
+    with path.open("r+b") as file:
+        file.seek(2**32, os.SEEK_END)
+        file.write(tones().tobytes() + TRAILERS["several"])
+    with open_audio(path) as audio:
+        assert (audio.shape, audio.notes) == ((2**29 + RATE, 2), ())
+        np.testing.assert_array_equal(audio[-RATE:], tones())
+
+
+def test_wavs_end_to_end_are_not_taken_for_the_first(tmp_path):
+    path = save(tmp_path / "a.wav", tones())
+    path.write_bytes(2 * path.read_bytes())
+    assert "end to end" in refusal(path)
+
+
+def test_start_time_and_track_names_of_a_broadcast_wav(tmp_path):
+    track = "<TRACK><INTERLEAVE_INDEX>{}</INTERLEAVE_INDEX><NAME>{}</NAME></TRACK>".format
+    ixml = f"<BWFXML><TRACK_LIST>{track(3, 'Zoë')}{track(1, 'Boom')}</TRACK_LIST></BWFXML>\0"
+    head = bext(2**33, b"sTAKE=01\r\nsTRK3=A\r\nsTRK5=B\r\n")
+    for xml, names in (ixml, ("Boom", "", "Zoë")), ("<broken", ("A", "B", "")):
+        path = save(tmp_path / "a.wav", tones(channels=3))
+        with open_audio(add_chunks(path, head, chunk(b"iXML", xml.encode()))) as audio:
+            assert (audio.start, audio.track_names) == (2**33 / RATE, names)
+    with open_audio(save(path, tones())) as audio:
+        assert (audio.start, audio.track_names) == (None, ("", ""))
 
 
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF])
@@ -172,11 +334,6 @@ def test_unfinalised_wav_loses_nothing(tmp_path, size, subtype):
         assert not file.notes
 
 
-def test_unfinalised_big_endian_wav_is_never_read_as_noise(tmp_path):
-    path = announce(save(tmp_path / "a.wav", tones(), subtype="PCM_16", endian="BIG"), 0)
-    assert "no samples" in refusal(path)
-
-
 def test_flac_from_a_pipe(tmp_path):
     path = save(tmp_path / "a.flac", tones(), subtype="PCM_16")
     data = path.read_bytes()
@@ -185,41 +342,36 @@ def test_flac_from_a_pipe(tmp_path):
     assert decibels(tones(), read_audio(path)[0]) > 75
 
 
-def test_stale_header_is_refused_with_the_repair(tmp_path):
-    path = announce(save(tmp_path / "a.wav", tones(20)), 64000)
-    assert "ffmpeg -ignore_length 1 -i IN -c copy -rf64 auto OUT.wav" in refusal(path)
-
-
-@pytest.mark.parametrize("name", ["a.wav", "a.aiff", "a.ogg", "a.mp3", "a.webm"])
-def test_truncated_file_gives_what_decodes_and_its_duration(tmp_path, name, caplog):
-    audio, path = tones(4, rate=48000), tmp_path / name
-    if codec := {"a.mp3": "libmp3lame", "a.webm": "libopus"}.get(name):
+@pytest.mark.parametrize("suffix", ["wav", "aiff", "flac", "ogg", "mp3", "webm", "aac", "ts"])
+def test_truncated_file_gives_what_decodes_and_its_duration(tmp_path, suffix, caplog):
+    audio, path = tones(4, rate=48000), tmp_path / f"a.{suffix}"
+    if codec := {"mp3": "libmp3lame", "webm": "libopus", "aac": "aac", "ts": "aac"}.get(suffix):
         encode(path, audio, 48000, codec)
     else:
         save(path, audio, 48000, subtype=None)
+    whole, _ = read_audio(path)
+    assert not caplog.text
     read, _ = read_audio(cut(path))
     assert 1 <= len(read) / 48000 < 3
-    assert decibels(audio[:48000], read[:48000]) > 15
+    np.testing.assert_array_equal(whole[:48000], read[:48000])
     assert f"the {len(read) / 48000:.1f} s that it holds" in caplog.text
 
 
-def test_file_that_its_decoder_rejects(tmp_path):
-    flac = cut(save(tmp_path / "a.flac", tones(4), subtype="PCM_24"))
-    with pytest.raises(BssError, match="copy it again"), open_audio(flac):
-        pytest.fail("The damage was not seen before the work began.")
+def test_cut_file_of_which_nothing_decodes(tmp_path):
     assert "copy it again" in refusal(cut(encode(tmp_path / "a.m4a", tones(4), RATE, "aac")))
 
 
 @pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.m4a", "a.txt", "a.raw"])
 @pytest.mark.parametrize("data", [b"", b"Minutes of the meeting\n" * 50])
-def test_not_audio(tmp_path, name, data):
+def test_not_audio(tmp_path, name, data, capfd):
     (tmp_path / name).write_bytes(data)
-    assert f"not readable as {name[2:].upper()}" in refusal(tmp_path / name)
+    assert "not readable as audio" in refusal(tmp_path / name)
+    assert not capfd.readouterr().err
 
 
 def test_webm_named_wav(tmp_path):
     path = encode(tmp_path / "a.wav", tones(rate=48000), 48000, "libopus", container="webm")
-    assert "check its suffix" in refusal(path)
+    assert decibels(tones(rate=48000), read_audio(path)[0][:48000]) > 15
 
 
 def test_each_cause_is_named(tmp_path):
@@ -250,11 +402,11 @@ def test_unusual_names(tmp_path, monkeypatch, stem, suffix):
     assert decibels(tones(), read_audio(path)[0][:RATE]) > 15
 
 
-@pytest.mark.parametrize("unfinalised", [False, True])
-def test_long_file_is_read_in_bounded_memory(tmp_path, unfinalised):
+@pytest.mark.parametrize("kind", ["plain", "unfinalised", "decoded"])
+def test_long_file_is_read_in_bounded_memory(tmp_path, kind):
     audio = np.tile(tones(), (1000, 1))
-    path = save(tmp_path / "a.wav", audio)
-    if unfinalised:
+    path = save(tmp_path / ("a.au" if kind == "decoded" else "a.wav"), audio)
+    if kind == "unfinalised":
         announce(path, 0)
     tracemalloc.start()
     with open_audio(path, tmp_path) as file:

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import soundfile as sf
-from audio_files import RATE, bursts, contents, decibels, encode, mixture, save
+from audio_files import RATE, add_chunks, bext, bursts, contents, decibels, encode, mixture, save
 
-from bss.files.reader import read_audio
+from bss.files.reader import open_audio, read_audio
 
 SOURCES = bursts(4)
 
@@ -84,6 +84,18 @@ def test_video_with_an_unusual_name(cli, tmp_path, out):
     path = encode(tmp_path / "[b]会议.mkv", mixture(SOURCES), RATE, "pcm_s16le", video=True)
     assert "[b]会议.mkv" in cli("separate", path, "-o", out).out
     assert decibels(SOURCES[:, 0], read_audio(out / "source-1.wav")[0]) > 30
+
+
+def test_broadcast_wav_gives_its_time_and_track_names(cli, tmp_path, out):
+    audio = mixture(bursts(12))
+    first = save(tmp_path / "a.wav", audio[:, 0])
+    second = save(tmp_path / "b.wav", audio[RATE:, 1])
+    add_chunks(second, before=bext(3600 * RATE, b"sTRK4=Boom\r\n"))
+    for format in "wav", "wav24":
+        options = "--method", "fastica", "--format", format, "--force"
+        assert "(Boom in " in cli("separate", first, second, "-o", out, *options).out
+        with open_audio(out / "source-2.wav") as written:
+            assert written.start == pytest.approx(3599, abs=1e-3)
 
 
 def test_force_removes_an_earlier_run_and_nothing_of_the_users(cli, tmp_path, recording, out):

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile as sf
@@ -57,6 +58,17 @@ def test_rf64_takes_over_where_wav_ends(tmp_path, monkeypatch):
     write({tmp_path / "fits.wav": tones(), tmp_path / "big.wav": tones(1.1)})
     assert [sf.info(tmp_path / name).format for name in ("fits.wav", "big.wav")] == ["WAV", "RF64"]
     np.testing.assert_array_equal(read_audio(tmp_path / "big.wav")[0], tones(1.1))
+
+
+@pytest.mark.parametrize("format", Format)
+def test_any_rate_and_channels_and_the_start_time_are_written(tmp_path, format):
+    path, audio = tmp_path / f"a{format.suffix}", tones(channels=7)
+    with staged() as stage:
+        write_audio(stage, {path: audio}, 96001, format, start=86000.5)
+    read, rate = read_audio(path)
+    assert rate == 96001 and decibels(audio, read) > 75
+    with av.open(str(path)) as file:
+        assert int(file.metadata["time_reference"]) == round(86000.5 * 96001)
 
 
 def test_formats_that_cannot_be_are_refused():

@@ -9,20 +9,19 @@ from bss.limits import MAX_RATE as MAX_RATE
 
 MAX_FLAC_CHANNELS = 8
 
-SOUNDFILE_SUFFIXES = frozenset(
-    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".ogg", ".oga"}
-    | {".aif", ".aifc", ".aiff", ".au", ".caf"}
-)
-PYAV_SUFFIXES = frozenset(
-    {".m4a", ".m4b", ".aac", ".mp3", ".mp2", ".opus", ".wma", ".amr", ".ac3", ".wv", ".mka"}
-    | {".weba", ".webm", ".mp4", ".m4v", ".mov", ".mkv", ".avi", ".3gp", ".ogv", ".wmv", ".flv"}
-    | {".mpg", ".mpeg", ".mts", ".m2ts", ".mxf"}
+# For finding recordings in a folder. A file that is named is read whatever its suffix.
+AUDIO_SUFFIXES = frozenset(
+    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".ogg", ".oga", ".opus", ".spx"}
+    | {".aif", ".aifc", ".aiff", ".au", ".caf", ".m4a", ".m4b", ".aac", ".mp3", ".mp2", ".wma"}
+    | {".amr", ".ac3", ".eac3", ".dts", ".wv", ".ape", ".tta", ".mka", ".weba"}
+    | {".webm", ".mp4", ".m4v", ".mov", ".mkv", ".avi", ".3gp", ".ogv", ".wmv", ".flv"}
+    | {".mpg", ".mpeg", ".vob", ".ts", ".mts", ".m2ts", ".mxf"}
 )
 
 
 def is_audio(path: Path) -> bool:
     """Whether a file found in a folder is named like a recording, and is not hidden."""
-    known = path.suffix.lower() in SOUNDFILE_SUFFIXES | PYAV_SUFFIXES
+    known = path.suffix.lower() in AUDIO_SUFFIXES
     return known and not path.name.startswith(".")
 
 

@@ -1,5 +1,6 @@
 """Writing a set of files whole or not at all, one run at a time, harming none of the user's."""
 
+import errno
 import logging
 import os
 import re
@@ -38,6 +39,11 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         cause = (error.strerror or str(error)).lower()
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise BssError(
+                f"Cannot write {path}: the disk is full or allows no more ({cause}); "
+                "free space or write elsewhere."
+            ) from error
         raise BssError(f"Cannot write {path} ({cause}); fix that or write elsewhere.") from error
 
 

@@ -1,37 +1,43 @@
 """Writing audio that neither clips nor is rounded away."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile as sf
 
 from bss.errors import BssError
 from bss.files.formats import Format, output_format
-from bss.files.reader import native_name, open_audio
-from bss.files.staging import Stage
+from bss.files.reader import open_audio
+from bss.files.staging import Stage, explained
 from bss.signal.base import Signal, blocks
 
 WAV_BYTES = 2**32 - 2**16  # what a plain WAV can hold, with room for its header
 HEADROOM = 10 ** (-0.1 / 20)  # the peak after a change of gain
 FEWEST_STEPS = 2**10  # an integer format is too coarse for a peak of fewer steps than this
+_ENCODINGS = {16: ("s16", "pcm_s16le"), 24: ("s32", "pcm_s24le"), 32: ("flt", "pcm_f32le")}
 
 
 def write_audio(
-    stage: Stage, files: Mapping[Path, Signal], rate: int, format: Format | None = None
+    stage: Stage,
+    files: Mapping[Path, Signal],
+    rate: int,
+    format: Format | None = None,
+    *,
+    start: float | None = None,
 ) -> float:
     """Write (samples, channels) signals with one gain for all, and return that gain.
 
-    Without `format`, each name's suffix decides: float WAV or 24-bit FLAC.
+    Without `format`, each name's suffix decides: float WAV or 24-bit FLAC. `start` is the time of
+    the first sample in seconds since midnight, which makes a WAV a broadcast WAV.
     """
     formats = {path: output_format(path, format, audio.shape[1]) for path, audio in files.items()}
     peaks = [_peak(block) for audio in files.values() for block in blocks(audio)]
     gain = _common_gain(peaks, min(chosen.bits for chosen in formats.values()))
     for path, audio in files.items():
-        _write_scaled(stage, path, audio, rate, formats[path], gain)
+        _write_scaled(stage, path, audio, rate, formats[path], gain, start)
     return gain
 
 
@@ -39,13 +45,15 @@ class ColumnWriter:
     """Takes (samples, columns) blocks in order and, at the end, gives chosen columns a file each.
 
     Columns go to disk as float WAV, which usually is the output itself. They are written a second
-    time only for a gain or another format.
+    time only for a gain or another format. `start` is as for `write_audio`.
     """
 
-    def __init__(self, stage: Stage, beside: Path, samples: int, rate: int) -> None:
+    def __init__(
+        self, stage: Stage, beside: Path, samples: int, rate: int, *, start: float | None = None
+    ) -> None:
         self._stage, self._beside, self._samples, self._rate = stage, beside, samples, rate
-        self._open = ExitStack()
-        self._files: dict[Path, sf.SoundFile] = {}
+        self._start, self._open = start, ExitStack()
+        self._files: dict[Path, Callable[[np.ndarray], None]] = {}
         self._peaks: list[list[float]] = []
 
     def __enter__(self) -> "ColumnWriter":
@@ -57,16 +65,15 @@ class ColumnWriter:
     def write(self, block: np.ndarray) -> None:
         while len(self._files) < block.shape[1]:
             path = self._stage.scratch(self._beside)
-            file = _sound_file(
-                path, self._beside.parent, (self._samples, 1), self._rate, Format.WAV
-            )
+            shape, folder = (self._samples, 1), self._beside.parent
+            file = _audio_file(path, folder, shape, self._rate, Format.WAV, self._start)
             self._files[path] = self._open.enter_context(file)
             self._peaks.append([])
-        for column, file, peaks in zip(block.T, self._files.values(), self._peaks, strict=True):
+        for column, write, peaks in zip(block.T, self._files.values(), self._peaks, strict=True):
             for part in blocks(column):
                 samples = np.ascontiguousarray(part)
                 peaks.append(_peak(samples))
-                file.write(samples)
+                write(samples)
 
     def finish(self, columns: Mapping[Path, int], format: Format) -> float:
         """Stage each output from its column, with one gain for all, and return that gain."""
@@ -79,18 +86,24 @@ class ColumnWriter:
                 self._stage.keep(path, final)
                 continue
             with open_audio(path) as audio:
-                _write_scaled(self._stage, final, audio, self._rate, format, gain)
+                _write_scaled(self._stage, final, audio, self._rate, format, gain, self._start)
             path.unlink()
         return gain
 
 
 def _write_scaled(
-    stage: Stage, final: Path, audio: Signal, rate: int, format: Format, gain: float
+    stage: Stage,
+    final: Path,
+    audio: Signal,
+    rate: int,
+    format: Format,
+    gain: float,
+    start: float | None,
 ) -> None:
     """Write one signal, multiplied by a gain that keeps it within full scale."""
-    with _sound_file(stage.path(final), final, audio.shape, rate, format) as file:
+    with _audio_file(stage.path(final), final, audio.shape, rate, format, start) as write:
         for block in blocks(audio):
-            file.write(_encode(block, gain, format.bits))
+            write(_encode(block, gain, format.bits))
 
 
 def _peak(block: np.ndarray) -> float:
@@ -117,33 +130,56 @@ def gain_note(gain: float) -> str | None:
 
 
 def _encode(block: np.ndarray, gain: float, bits: int) -> np.ndarray:
+    """Return float32, int16, or 24 bits at the top of int32."""
     if bits == 32:
-        return block if gain == 1 else block * gain
-    # libsndfile rounds down, which would add an offset and double the largest error.
+        return (block if gain == 1 else block * gain).astype(np.float32, copy=False)
     full = 2 ** (bits - 1)
-    steps = np.rint(np.multiply(block, gain * full, dtype=np.float64)).clip(-full, full - 1)
-    return steps.astype(np.int32) << (32 - bits)
+    steps = np.multiply(block, gain * full, dtype=np.float64)
+    np.rint(steps, out=steps).clip(-full, full - 1, out=steps)
+    return steps.astype(np.int16) if bits == 16 else steps.astype(np.int32) << 8
 
 
 @contextmanager
-def _sound_file(
-    temporary: Path, final: Path, shape: tuple[int, ...], rate: int, format: Format
-) -> Iterator[sf.SoundFile]:
-    """Open a file for audio of a known (samples, channels); errors are told of `final`."""
+def _audio_file(
+    temporary: Path,
+    final: Path,
+    shape: tuple[int, ...],
+    rate: int,
+    format: Format,
+    start: float | None,
+) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield a function that takes encoded blocks, `shape` in all. Errors are told of `final`."""
+    import av  # libsndfile writes no start time through soundfile, and hides why a write failed
+
     samples, channels = shape
-    container = format.suffix[1:].upper()
-    if container == "WAV" and samples * channels * format.bits // 8 > WAV_BYTES:
-        container = "RF64"
-    subtype = "FLOAT" if format.bits == 32 else f"PCM_{format.bits}"
-    name = native_name(temporary)
-    full = BssError(
-        f"Cannot finish writing {final}: the disk is full; free space or write elsewhere."
-    )
+    container = format.suffix[1:]
+    sample_format, pcm = _ENCODINGS[format.bits]
+    options = {"fflags": "+bitexact"}  # leaves out the library's name
+    if container == "wav":
+        large = samples * channels * format.bits // 8 > WAV_BYTES
+        options |= {"rf64": "always" if large else "never", "write_bext": f"{start is not None:d}"}
+    # Microphones are not loudspeakers, so more than two get no positions.
+    layout = {1: "mono", 2: "stereo"}.get(channels, f"{channels} channels")
+
+    def write(block: np.ndarray) -> None:
+        row = np.ascontiguousarray(block).reshape(1, -1)
+        frame = av.AudioFrame.from_ndarray(row, sample_format, layout)
+        frame.sample_rate = rate
+        with explained(final):
+            file.mux(stream.encode(frame))
+
+    file = av.open(str(temporary.absolute()), "w", container, container_options=options)
     try:
-        with sf.SoundFile(name, "w", rate, channels, subtype, format=container) as file:
-            yield file
-        # libsndfile keeps quiet when its last write, on closing, fails.
-        if samples and len(sf.read(name, start=samples - 1)[0]) != 1:
-            raise full
-    except (sf.LibsndfileError, AssertionError) as error:
-        raise full from error
+        if start is not None:
+            file.metadata["time_reference"] = str(round(start * rate))
+        codec = pcm if container == "wav" else "flac"
+        stream: Any = file.add_stream(codec, rate, layout=layout, format=sample_format)
+        with explained(final):
+            file.start_encoding()
+        yield write
+        with explained(final):
+            file.mux(stream.encode())
+            file.close()
+    finally:
+        with suppress(OSError):
+            file.close()

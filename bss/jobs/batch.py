@@ -207,7 +207,7 @@ def _whole(path: Path) -> bool:
     if not is_audio(path):
         return path.exists()
     with suppress(BssError), open_audio(path) as audio:
-        return not audio.notes
+        return not audio.cut
     return False
 
 

@@ -64,6 +64,7 @@ class Summary:
     sources: tuple[Source, ...]
     inputs: tuple[Input, ...]
     microphones: tuple[str, ...]  # what every channel of the inputs is called
+    track_names: tuple[str, ...]  # and what its file calls it, if anything
     rate: int
     seconds: float
     gain_db: float
@@ -98,12 +99,7 @@ def separated(
     stage.supersede(numbered_files(folder))
     with ExitStack() as stack:
         files = [stack.enter_context(open_audio(path, folder)) for path in inputs]
-        if len(files) == files[0].shape[1] == 1 < files[0].tracks:
-            raise BssError(
-                f"{inputs[0]} has {files[0].tracks} sound tracks and the first is mono; save each "
-                "as a file (`ffmpeg -i IN -map 0:a:K K.wav`, K from 0) and give them all."
-            )
-        names = [name for file in files for name in _channel_names(file)]
+        names = [name for file in files for name in file.channel_names]
         owners = [index for index, file in enumerate(files) for _ in range(file.shape[1])]
         used = _used_channels(options.channels, len(names), inputs)
         rate, notes = files[0].rate, [note for file in files for note in file.notes]
@@ -112,7 +108,8 @@ def separated(
         picked = [channel - 1 for channel in used]
         signal = Channels(joined.signal, picked)
 
-        writer = ColumnWriter(stage, folder / "source-1.wav", signal.shape[0], rate)
+        start = start_time(files, joined.recorders)
+        writer = ColumnWriter(stage, folder / "source-1.wav", signal.shape[0], rate, start=start)
         report, columns = separate_stream(
             signal,
             rate,
@@ -141,6 +138,7 @@ def separated(
             ),
             inputs=tuple(map(_input, files, joined.recorders)),
             microphones=tuple(names),
+            track_names=tuple(name for file in files for name in file.track_names),
             rate=rate,
             seconds=signal.shape[0] / rate,
             gain_db=gain_db,
@@ -151,10 +149,13 @@ def separated(
         yield summary, joined.signal
 
 
-def _channel_names(file: AudioFile) -> list[str]:
-    if file.shape[1] == 1:
-        return [str(file.path)]
-    return [f"channel {channel + 1} of {file.path}" for channel in range(file.shape[1])]
+def start_time(files: Sequence[AudioFile], recorders: Sequence[Recorder]) -> float | None:
+    """Return when the outputs start, in seconds since midnight, by the first file that tells."""
+    for file, recorder in zip(files, recorders, strict=True):
+        if file.start is not None:
+            start = file.start - recorder.offset
+            return start if start >= 0 else start % (24 * 3600)
+    return None
 
 
 def _used_channels(asked: Sequence[int] | None, count: int, inputs: Sequence[Path]) -> list[int]:

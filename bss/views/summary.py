@@ -46,5 +46,7 @@ def _describe(recording: Input) -> str:
 
 
 def _microphone(summary: Summary, number: int) -> str:
-    several = len(summary.inputs) > 1
-    return f"{number} ({summary.microphones[number - 1]})" if several else str(number)
+    name = summary.track_names[number - 1]
+    if len(summary.inputs) > 1:
+        name = summary.microphones[number - 1]
+    return f"{number} ({name})" if name else str(number)

@@ -8,6 +8,7 @@ import numpy as np
 
 from bss.errors import BssError
 from bss.kernels.threads import serial_blas
+from bss.limits import checked_rate
 from bss.scoring import metrics
 from bss.separation.pipeline import separate_stream
 from bss.separation.result import Report
@@ -80,6 +81,7 @@ def separate(
     dereverb: return each source without the room's late reverberation.
     Raises BssError, with the cause, for audio that cannot be separated.
     """
+    rate = checked_rate(rate)
     audio, out, done = np.asarray(audio), np.empty((0, 0), np.float32), 0
 
     def write(block: np.ndarray) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bss.errors import BssError
-from bss.limits import MAX_CHANNELS, MAX_RATE
+from bss.limits import MAX_CHANNELS, checked_rate
 from bss.prepare import likeness
 from bss.prepare.channels import LeftOut, Reason, choose_channels
 from bss.prepare.coverage import Coverage, describe_gaps
@@ -138,11 +138,7 @@ def _why_mono(
 
 def _check_form(signal: Signal, rate: float, title: str) -> None:
     shape = signal.shape
-    if not 0 < rate <= MAX_RATE:
-        raise BssError(
-            f"The rate of {title} is {rate:g} Hz; it must be above 0 and at most "
-            f"{MAX_RATE // 1000} kHz."
-        )
+    checked_rate(rate, title)
     if len(shape) != 2:
         raise BssError(f"The audio is shaped {shape}; give it as (samples, channels).")
     if 0 in shape:

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from bss.errors import BssError
+from bss.limits import checked_rate
 from bss.prepare.coverage import Coverage
 from bss.prepare.likeness import steady_channels
 from bss.prepare.repair import Repaired, describe
@@ -68,10 +69,14 @@ def synchronise(
     The result is a view that reads the files as it is sliced. Before a file starts and after it
     ends, or while it pauses, its channels are zero; brief drops are predicted from the others.
     """
+    if not 0 < len(signals) == len(rates) == len(names):
+        raise BssError("Give one rate and one name for each signal.")
+    signals = [signal[:][:, None] if len(signal.shape) == 1 else signal for signal in signals]
     if len(signals) == 1:
         length, channels = signals[0].shape
         coverage = Coverage(np.array([0, length]), np.ones((1, channels), bool))
         return Synchronised(signals[0], (Recorder(names[0], rates[0]),), (), coverage)
+    rates = list(map(checked_rate, rates, names))
     files = [_inspect(*file) for file in zip(signals, rates, names, strict=True)]
     first = files[0]
     length = first.signal.shape[0]

@@ -47,8 +47,8 @@ def test_clean_audio_passes_bit_for_bit():
         (CLEAN * [1, 0], RATE, r"Only channel 1 has sound \(channel 2 is silent\)"),
         (CLEAN * 1j, RATE, "real numbers"),
         (np.zeros((RATE, 65)), RATE, "65 channels .* limit is 64"),
-        (CLEAN, 400_000, "at most 384 kHz"),
-        (CLEAN, 0, "above 0"),
+        (CLEAN, 400_000, "1 to 384 kHz"),
+        (CLEAN, 0, "1 to 384 kHz"),
     ],
 )
 def test_refusals_name_their_cause(audio, rate, words):

@@ -16,7 +16,7 @@ _NAME = re.compile(rb"[ -~]{4}")
 # What recorders and taggers put after the audio. The last three are tags and not chunks.
 _TRAILER = re.compile(rb"LIST|iXML|bext|cue |smpl|_PMX|id3 |ID3 |ID3[\2-\4]\0|TAG|APETAGEX")
 _ID3V1_BYTES = 128
-_TAIL_BYTES = 1 << 24  # how far from the end trailers are sought when the header does not tell
+_TAIL_BYTES = 1 << 22  # how far from the end trailers are sought when the header does not tell
 _MOST_CHUNKS, _MOST_TEXT_BYTES = 1000, 1 << 20
 _BEXT_DESCRIPTION, _BEXT_TIME_REFERENCE = slice(0, 256), slice(338, 346)  # EBU Tech 3285
 

@@ -96,7 +96,7 @@ def _through_soundfile(
     if sound.frames == UNKNOWN_LENGTH or sound.subtype.startswith("MPEG") or (stale and not direct):
         return None
     samples: Signal
-    if layout and stale:
+    if layout and stale and len(layout.audio) != sound.frames * _frame_bytes(sound):
         samples = _Raw(path, file, layout, sound)
     elif direct:
         samples = _Seekable(path, sound)
@@ -142,7 +142,7 @@ class _Raw:
 
     def __init__(self, path: Path, file: BinaryIO, layout: Layout, sound: sf.SoundFile) -> None:
         self._path, self._file, self._offset = path, file, layout.audio.start
-        self._width = sound.channels * _WIDTHS[sound.subtype]
+        self._width = _frame_bytes(sound)
         self.shape = (len(layout.audio) // self._width, sound.channels)
         usual = "BIG" if layout.big_endian else "LITTLE"
         endian = usual if sound.endian == "FILE" else sound.endian
@@ -155,6 +155,10 @@ class _Raw:
             raise _damaged(self._path)
         with sf.SoundFile(io.BytesIO(data), "r", *self._form) as sound:
             return sound.read(dtype="float32", always_2d=True)
+
+
+def _frame_bytes(sound: sf.SoundFile) -> int:
+    return sound.channels * _WIDTHS[sound.subtype]
 
 
 def _damaged(path: Path) -> BssError:

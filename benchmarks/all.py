@@ -13,6 +13,7 @@ RUNS = [
     "instantaneous.py",
     "choice.py",
     "formats.py",
+    "files.py",
     "damage.py",
     "recorders.py",
     "long.py 60",

@@ -1,9 +1,18 @@
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
 
 from bss.cli import run
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Two processes share the whole suite. More would starve the tests that run in real time."""
+    if config.option.file_or_dir or config.option.usepdb or os.cpu_count() == 1:
+        return 0
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle ones would spin on the other's core
+    return 2
 
 
 @dataclass(frozen=True)

@@ -241,6 +241,9 @@ def test_ogg_streams_end_to_end_are_all_read(tmp_path):
         one + save(tmp_path / "a.ogg", tones(), subtype="VORBIS").read_bytes()
     )
     assert len(read_audio(tmp_path / "b.ogg")[0]) == pytest.approx(2 * len(tones()), rel=0.05)
+    mono = save(tmp_path / "a.ogg", tones(9, 1), subtype="VORBIS").read_bytes()
+    (tmp_path / "b.ogg").write_bytes(mono + one)
+    assert "partway" in refusal(tmp_path / "b.ogg")
 
 
 TRAILERS = {

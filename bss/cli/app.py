@@ -12,7 +12,9 @@ from bss.files.formats import Format
 from bss.files.text import to_json
 from bss.views.terminal import message
 
-Force = Annotated[bool, typer.Option("--force", help="Replace outputs that exist.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace outputs that exist, and remove stale ones.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as one JSON value.")]
 OutputFolder = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="Folder to write into.")

@@ -4,7 +4,7 @@ import io
 import math
 from array import array
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -154,13 +154,21 @@ class _Track:
 def _demux(path: Path, container: Any, tracks: list[_Track]) -> float:
     """Decode the tracks. Return the time, in seconds, at which the last stream of any kind ends."""
     by_index, last = {track.stream.index: track for track in tracks}, {}
-    with suppress(av.FFmpegError):  # what follows cannot be read, as at the end of a cut file
+    try:
         for packet in container.demux():
             index = packet.stream.index
             if packet.pts is not None:
                 last[index] = packet
             if index in by_index:
                 by_index[index].add(path, packet)
+    except av.error.PatchWelcomeError:  # as when a mono Ogg stream leads on to a stereo one
+        raise BssError(
+            f"{path} changes its format partway in a way that cannot be read; "
+            "convert its parts one by one."
+        ) from None
+    except av.FFmpegError:
+        for track in tracks:
+            track.ends_badly = True
     for track in tracks:
         track.pack(None)
     ends = (float((each.pts + (each.duration or 0)) * each.time_base) for each in last.values())
@@ -169,6 +177,9 @@ def _demux(path: Path, container: Any, tracks: list[_Track]) -> float:
 
 def _is_cut(container: Any, file: BinaryIO, tracks: list[_Track], end: float) -> bool:
     name, announced = container.format.name, (container.duration or 0) / av.time_base
+    # Lyrics or padding may follow the last frame of an MP3.
+    if name != "mp3" and any(track.ends_badly for track in tracks):
+        return True
     if name == "ogg":  # it announces no length, but flags its last page
         file.seek(max(0, container.size - _OGG_PAGE_BYTES))
         page = file.read().rpartition(b"OggS\0")[2]
@@ -181,9 +192,7 @@ def _is_cut(container: Any, file: BinaryIO, tracks: list[_Track], end: float) ->
     # With no header to tell it, FFmpeg guesses the length from the size and the first bit rate.
     size = announced * (tracks[0].stream.codec_context.bit_rate or 0) / 8
     guessed = name in ("mp3", "aac") and size < 1.01 * container.size
-    # Lyrics or padding may follow the last frame of an MP3.
-    broken = name != "mp3" and any(track.ends_badly for track in tracks)
-    return broken or (not guessed and end < announced - LEAST_CUT)
+    return not guessed and end < announced - LEAST_CUT
 
 
 def _origin(container: Any, tracks: list[_Track]) -> float:

@@ -141,6 +141,7 @@ def soak(minutes: float) -> None:
     row("Captured samples that differ from the input", wrong_samples(captured, mix))
     row("Played samples that differ from the source", wrong_samples(heard, sources[0]))
     row("Overflows and gaps reported", f"{report['overflows']} and {report['gaps']}")
+    row("Samples lost by the clock", round(report["lost"] * RATE))
     separated = np.hstack(sources)[captured.any(1).argmax() :]
     last = span(seconds - 10, seconds, images, mix, separated)
     row("SDR improvement in the last 10 s, dB", scenes.improvement(*last).mean())

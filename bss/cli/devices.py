@@ -12,14 +12,14 @@ def devices(json: Json = False) -> None:
     """List the sound devices, and mark those with enough inputs."""
     from bss.devices.portaudio import list_devices
 
-    found = list_devices()
+    listed = list_devices()
     if json:
-        print_json([asdict(each) | {"enough_inputs": each.inputs >= 2} for each in found])
+        print_json([asdict(each) | {"enough_inputs": each.inputs >= 2} for each in listed])
         return
-    if not found:
+    if not listed:
         raise BssError("No sound device was found; plug in a microphone with 2 or more channels.")
     rows = []
-    for each in found:
+    for each in listed:
         marks = {
             "can separate": each.inputs >= 2,
             "default input": each.default_input,
@@ -30,5 +30,5 @@ def devices(json: Json = False) -> None:
             (each.index, each.name, each.system, each.inputs, each.outputs, each.rate, notes)
         )
     table(("Device", "Name", "System", "In", "Out", "Hz", ""), rows)
-    if all(each.inputs < 2 for each in found):
+    if all(each.inputs < 2 for each in listed):
         say("None has the two inputs that separation needs; try `bss live --from FILE`.")

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,20 +44,23 @@ Seconds = Annotated[
 ]
 
 
-def _check_numbers(mics: int | None, rate: int | None, seconds: float) -> None:
-    if mics is not None and not 2 <= mics <= MAX_CHANNELS:
-        raise BssError(f"Two or more microphones are needed, up to {MAX_CHANNELS}, not {mics}.")
+def _check_numbers(mics: int | None, fewest: int, rate: int | None, seconds: float) -> None:
+    if mics is not None and not fewest <= mics <= MAX_CHANNELS:
+        raise BssError(f"--mics takes {fewest} to {MAX_CHANNELS} channels, not {mics}.")
     if rate is not None and not 8000 <= rate <= MAX_RATE:
         raise BssError(f"--rate takes 8000 to {MAX_RATE} Hz, like 48000, not {rate}.")
     if not seconds >= 0.01:
         raise BssError(f"--seconds takes 0.01 or more, not {seconds:g}.")
 
 
-def _microphone(asked: str | None, mics: int | None, rate: int | None) -> tuple["Device", int, int]:
-    from bss.devices.capture import usual_channels
+def _microphone(
+    asked: str | None, mics: int | None, fewest: int, rate: int | None
+) -> tuple["Device", int, int]:
+    """Return the device, and the channels and rate to open it with."""
+    from bss.devices.inputs import usual_channels
     from bss.devices.portaudio import choose_input, list_devices
 
-    device = choose_input(list_devices(), asked, mics or 2)
+    device = choose_input(list_devices(), asked, mics or fewest)
     return device, mics or usual_channels(device), rate or device.rate
 
 
@@ -64,7 +68,7 @@ def _microphone(asked: str | None, mics: int | None, rate: int | None) -> tuple[
 def _reported(capture: "Capture", json: bool) -> Iterator[ExitStack]:
     """Yield a stack for files and devices. Once they are closed, say what was captured."""
     from bss.devices.session import stopped_by_signals
-    from bss.views.meters import show_capture
+    from bss.views.status import show_capture
 
     try:
         with stopped_by_signals(capture), ExitStack() as stack:
@@ -82,12 +86,12 @@ def _reported(capture: "Capture", json: bool) -> Iterator[ExitStack]:
 
 
 def _open(capture: "Capture", device: "Device", seconds: float, stack: ExitStack) -> None:
-    from bss.devices.capture import at_most
-    from bss.devices.portaudio import Microphone
+    from bss.devices.inputs import MicrophoneCheck, at_most
+    from bss.devices.streams import Microphone
 
-    microphone = Microphone(device, capture.channels, capture.rate)
-    capture.microphone = stack.enter_context(closing(microphone))
-    capture.stream = at_most(microphone, seconds * capture.rate)
+    capture.check = MicrophoneCheck(device, capture.rate, mono_will_do=not capture.separator)
+    capture.microphone = stack.enter_context(Microphone(device, capture.channels, capture.rate))
+    capture.stream = at_most(capture.microphone, seconds * capture.rate)
 
 
 @app.command(
@@ -127,28 +131,31 @@ def live(
 
     It needs a microphone of two or more channels, or --from.
 
-    With --listen, the number keys switch between the sources and m plays the mixture.
+    The key r separates the last ten seconds afresh and plays them with the microphone muted, so
+    loudspeakers will do. With --listen, the number keys switch between the live sources and m plays
+    the mixture.
     Ctrl-C or q stops, and leaves whole files.
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from bss.devices.capture import Capture, at_most, open_recording, replayed
-    from bss.devices.portaudio import Speaker, choose_output, list_devices
+    from bss.devices.capture import Capture
+    from bss.devices.inputs import at_most, file_stream, open_recording
+    from bss.devices.portaudio import choose_output, list_devices
+    from bss.devices.replay import Replay
+    from bss.devices.streams import Speaker
     from bss.files.take import recording
     from bss.separation.live.separator import LiveSeparator
     from bss.views.meters import watch
 
-    _check_numbers(mics, rate, seconds)
+    _check_numbers(mics, 2, rate, seconds)
     if file and device:
         raise BssError("--from and --device both name the input; give one of them.")
-    if speaker and listen is None:
-        raise BssError("--speaker needs something to play; add --listen 1.")
     with ExitStack() as inputs:
         if file:
             signal, rate = open_recording(file, mics, rate, inputs)
             channels = signal.shape[1]
         else:
-            microphone, channels, rate = _microphone(device, mics, rate)
+            microphone, channels, rate = _microphone(device, mics, 2, rate)
         real_time = not file or listen is not None or plot or sys.stderr.isatty()
         fitter = inputs.enter_context(ThreadPoolExecutor(1, "fit")) if real_time else None
         separator = LiveSeparator(channels, rate, sources, executor=fitter)
@@ -158,8 +165,9 @@ def live(
                 raise BssError(
                     f"--listen takes a source from 1 to {separator.sources}, or 0 for the mixture."
                 )
-            loudspeaker = choose_output(list_devices(), speaker)
             capture.listen(listen)
+        if speaker:
+            choose_output(list_devices(), speaker)  # a wrong name is refused before the first key
         views = []
         if plot:
             from bss.views.waves import window
@@ -177,10 +185,19 @@ def live(
                 capture.take = stack.enter_context(
                     recording(files, rate, format, force=force, inputs=given, folder=output)
                 )
+            playback = stack.enter_context(ExitStack())
+
+            @cache
+            def loudspeaker() -> Speaker:
+                return playback.enter_context(Speaker(choose_output(list_devices(), speaker), rate))
+
             if listen is not None:
-                capture.speaker = stack.enter_context(closing(Speaker(loudspeaker, rate)))
+                capture.speaker = loudspeaker()
+            if real_time:
+                capture.replay = stack.enter_context(closing(Replay(rate, sources, loudspeaker)))
             if file:
-                capture.stream = at_most(replayed(signal, rate, real_time), seconds * rate)
+                stream = file_stream(signal, rate, real_time=real_time)
+                capture.stream = at_most(stream, seconds * rate)
             else:
                 _open(capture, microphone, seconds, stack)
             watch(capture, *views)
@@ -199,16 +216,17 @@ def record(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Record two or more channels, with meters, for `bss separate`.
+    """Record a microphone, with meters.
 
+    `bss separate` does best with two or more channels. For `encode` and `words`, --mics 1 will do.
     Ctrl-C or q stops, and leaves a whole file.
     """
     from bss.devices.capture import Capture
     from bss.files.take import recording
     from bss.views.meters import watch
 
-    _check_numbers(mics, rate, seconds)
-    microphone, channels, rate = _microphone(device, mics, rate)
+    _check_numbers(mics, 1, rate, seconds)
+    microphone, channels, rate = _microphone(device, mics, 1, rate)
     format = output_format(output, format, channels)
     capture = Capture(channels, rate)
     with _reported(capture, json) as stack:

@@ -1,6 +1,6 @@
 """`bss play`."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -47,8 +47,9 @@ def play(
     Space pauses, the arrows jump, and q stops.
     """
     from bss.devices.playback import Player, open_playlist
-    from bss.devices.portaudio import Speaker, choose_output, list_devices
+    from bss.devices.portaudio import choose_output, list_devices
     from bss.devices.session import stopped_by_signals
+    from bss.devices.streams import Speaker
     from bss.views.meters import watch
 
     with ExitStack() as stack:
@@ -60,5 +61,5 @@ def play(
         player = Player(whole, parts)
         player.listening = listen
         stack.enter_context(stopped_by_signals(player))
-        player.speaker = stack.enter_context(closing(Speaker(device, player.rate)))
+        player.speaker = stack.enter_context(Speaker(device, player.rate))
         watch(player)

@@ -1,29 +1,23 @@
 """Taking sound from microphones or a file, through the live separator, to disk and loudspeaker."""
 
-import logging
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bss.devices.portaudio import BLOCK, Device, Microphone, Speaker
-from bss.devices.session import Session, clock
-from bss.errors import BssError
-from bss.files.reader import open_audio
-from bss.files.take import Take
-from bss.signal.base import Signal, blocks
+from bss.devices.session import SOURCE_KEYS, Session
 
 if TYPE_CHECKING:
+    from bss.devices.inputs import MicrophoneCheck
+    from bss.devices.replay import Replay
+    from bss.devices.streams import Microphone, Speaker
+    from bss.files.take import Take
     from bss.separation.live.separator import LiveSeparator
 
 Array = np.ndarray
-PROOF = 3.0  # seconds within which microphones must give two different signals
-USUAL_CHANNELS = 8
-_SAME = 1e-10  # weaker over stronger principal component, for channels that are copies
 
 
 @dataclass(frozen=True)
@@ -33,8 +27,10 @@ class Summary:
     seconds: float
     rate: int
     channels: int
-    overflows: int
-    gaps: int
+    overflows: int  # dropouts in the capture
+    lost: float  # seconds of sound that they took
+    gaps: int  # dropouts in playback
+    muted: list[tuple[float, float]]  # the start and end of each replay, in seconds
     files: list[Path]
     notes: list[str]
     sources: list[int] | None = None  # the outputs that held a source at the end, from 1
@@ -42,87 +38,29 @@ class Summary:
     delay: float | None = None  # seconds
 
 
-@dataclass(frozen=True)
-class _FirstChannels:
-    signal: Signal
-    shape: tuple[int, int]
-
-    def __getitem__(self, samples: slice, /) -> Array:
-        return self.signal[samples][:, : self.shape[1]]
-
-
-def usual_channels(device: Device) -> int:
-    """A sound server's stand-in announces dozens of inputs; a real array has a few."""
-    return device.inputs if device.inputs <= USUAL_CHANNELS else 2
-
-
-def open_recording(
-    path: Path, channels: int | None, rate: int | None, stack: ExitStack
-) -> tuple[Signal, int]:
-    """Open a file in place of a microphone: its first channels, at a rate. Return both."""
-    from bss.prepare.recording import prepare
-    from bss.signal.warp import Piece, Warped
-
-    file = stack.enter_context(open_audio(path))
-    if (channels or 0) > file.shape[1]:
-        raise BssError(f"{path} has only {file.shape[1]} of the {channels} channels asked for.")
-    if not channels and file.shape[1] > USUAL_CHANNELS:
-        raise BssError(
-            f"{path} has {file.shape[1]} channels and live separation takes {USUAL_CHANNELS}; "
-            "add --mics 4, or use `bss separate`."
-        )
-    shape = file.shape[0], channels or file.shape[1]
-    first = _FirstChannels(file, shape)
-    names = [f"channel {c + 1} of {path}" for c in range(shape[1])]
-    prepare(first, file.rate, names, title=str(path), align_echoes=False, least_channels=2)
-    for note in file.notes:
-        logging.getLogger("bss").warning(note)
-    if not rate or rate == file.rate:
-        return first, file.rate
-    length = round(shape[0] * rate / file.rate)
-    return Warped(first, length, [Piece(0, length, 0, file.rate / rate)]), rate
-
-
-def at_most(stream: Iterable[Array], samples: float) -> Iterator[Array]:
-    """Yield blocks until there have been that many samples, which may be infinite."""
-    for block in stream:
-        yield block[: round(min(len(block), samples))]
-        samples -= len(block)
-        if samples < 1:
-            return
-
-
-def replayed(signal: Signal, rate: int, paced: bool) -> Iterator[Array]:
-    """Yield a recording as a microphone would: in real time if `paced`."""
-    due = time.monotonic()
-    for block in blocks(signal, round(BLOCK * rate) if paced else rate // 4):
-        if paced:
-            due = max(due + len(block) / rate, time.monotonic() - 0.25)
-            time.sleep(max(0, due - time.monotonic()))
-        yield block
-
-
 class Capture(Session):
     """Meters and records a stream, and separates it if there is a separator.
 
-    Set `take`, `speaker` and `stream` before it runs, so that devices open last.
+    Set `stream` and the other parts before it runs, so that devices can open last. While a replay
+    plays, a microphone gives silence, so that the take keeps its timeline and holds nothing from
+    the loudspeakers; a file waits.
     """
 
     def __init__(self, channels: int, rate: int, separator: "LiveSeparator | None" = None) -> None:
-        sources = separator.sources if separator else 0
-        names = [f"microphone {c + 1}" for c in range(channels)]
-        super().__init__(names + [f"source {k + 1}" for k in range(sources)], rate)
         self.channels, self.separator = channels, separator
+        self.sources = separator.sources if separator else 0
+        super().__init__(channels + self.sources, rate)
         self.stream: Iterable[Array] = ()
         self.microphone: Microphone | None = None
-        self.speaker: Speaker | None = None
+        self.check: MicrophoneCheck | None = None
+        self.speaker: Speaker | None = None  # only if the stream itself is played
+        self.replay: Replay | None = None
         self.take: Take | None = None
         # The microphones are delayed like the sources, so that all columns are aligned.
-        self._delay = self._unborn = separator.delay if separator else 0
-        self._late = np.zeros((self._delay, channels), np.float32)
-        self._held: list[Array] = []  # not written until the microphones have proved to work
-        self._gram = np.zeros((channels, channels))
-        self._proven = False
+        self._lead_in = separator.delay if separator else 0  # samples that come before the first
+        self._delayed = np.zeros((self._lead_in, channels), np.float32)
+        self._held: list[Array] = []  # not written until the check has passed
+        self._muted: list[tuple[int, int]] = []  # spans of samples
 
     def listen(self, source: int) -> None:
         """Play a source, counted from 1, or with 0 the first microphone."""
@@ -130,79 +68,87 @@ class Capture(Session):
 
     def run(self) -> None:
         try:
+            ending = False
             for block in self.stream:
+                if self.check:
+                    self.check.hear(block)
+                self._take_in(block)
                 self.samples += len(block)
-                self._prove(block, self.samples >= PROOF * self.rate)
-                self._deliver(block)
-                if self.stopping:
+                if ending:
                     break
-            self._prove(self._late[:0], True)
-            self._deliver(np.zeros_like(self._late))
-        except BssError:
-            if self._proven and self.microphone and self.take:  # keep the last moments too
-                self.speaker = None
-                self._deliver(np.zeros_like(self._late))
-            raise
+                ending = self.stopping  # one more block holds all that came in before the stop
+            if self.check:
+                self.check.judge(final=True)
+        finally:
+            last = self._separate(np.zeros_like(self._delayed))
+            self._store(last)
+        if self.microphone:
+            self.stop()
         if self.speaker:
-            self.speaker.drain()
+            with self.replay.playing if self.replay else nullcontext():
+                self._relay(last)
+                self.speaker.drain()
+        if self.replay:  # one that was asked for just before the end of a file
+            self.replay.wait()
 
-    def _prove(self, block: Array, last_chance: bool) -> None:
-        if self._proven or not self.microphone:
-            self._proven = True
-            return
-        steps = np.diff(np.nan_to_num(block).astype(float), axis=0)
-        self._gram += steps.T @ steps
-        *_, second, first = np.linalg.eigvalsh(self._gram)
-        self._proven = second > _SAME * first
-        if self._proven or not last_chance:
-            return
-        device = f"Device {self.microphone.device}"
-        if not first:
-            raise BssError(
-                f"{device} gives only silence; check that it is not muted and that this terminal "
-                "has permission to use the microphone."
-            )
-        raise BssError(
-            f"{device} gives one and the same signal on its channels, or sound on only one; "
-            "switch it to its raw or stereo mode, or choose another with --device."
-        )
+    def stop(self) -> None:
+        super().stop()
+        if self.replay:
+            self.replay.cancel()
 
-    def _deliver(self, block: Array) -> None:
-        if not len(block):
-            return
-        joined = np.concatenate([self._late, np.nan_to_num(block, posinf=0, neginf=0)])
-        columns, self._late = joined[: len(block)], joined[len(block) :]
-        if self.separator:
-            columns = np.hstack([columns, self.separator.process(block)])
-        if self.speaker:
-            self.speaker.relay(self._chosen(columns[:, None]))
+    def _take_in(self, block: Array) -> None:
+        if not self.replay:
+            self._pass_on(block)
+        elif self.replay.playing.acquire(blocking=not self.microphone):
+            try:
+                self.replay.remember(block)
+                self._pass_on(block)
+            finally:
+                self.replay.playing.release()
+        else:
+            self._mute(len(block))
+
+    def _pass_on(self, block: Array) -> None:
+        columns = self._separate(block)
+        self._store(columns)
+        self._relay(columns)
+
+    def _mute(self, samples: int) -> None:
+        """Store silence. The separator gets only what empties its delay, so it forgets nothing."""
+        start, stop = self.samples, self.samples + samples
+        if self._muted and self._muted[-1][1] == start:
+            self._muted[-1] = self._muted[-1][0], stop
+        else:
+            self._muted.append((start, stop))
+        silence = np.zeros((samples, self.meters), np.float32)
+        self._store(self._separate(silence[:, : self.channels]) if self._delayed.any() else silence)
+
+    def _separate(self, block: Array) -> Array:
+        """Return (samples, meters): the microphones and then the sources, equally late."""
+        joined = np.concatenate([self._delayed, np.nan_to_num(block, posinf=0, neginf=0)])
+        mixture, self._delayed = joined[: len(block)], joined[len(block) :]
+        return np.hstack([mixture, self.separator.process(block)]) if self.separator else mixture
+
+    def _store(self, columns: Array) -> None:
         self._measure(columns)
         if self.take:
-            self._held.append(columns[self._unborn :])
-            self._unborn = max(0, self._unborn - len(block))
-            while self._proven and self._held:
+            self._held.append(columns[self._lead_in :])
+            self._lead_in = max(0, self._lead_in - len(columns))
+            while self._held and (not self.check or self.check.passed):
                 self.take.write(self._held.pop(0))
+
+    def _relay(self, columns: Array) -> None:
+        if self.speaker:
+            self.speaker.relay(self._chosen(columns[:, None]))
 
     def press(self, key: str) -> None:
         super().press(key)
-        choices = ["m", *map(str, range(1, len(self.names) - self.channels + 1))]
-        if self.speaker and (key := key.replace("0", "m")) in choices:
-            self.listen(choices.index(key))
-
-    def keys(self) -> str:
-        sources = len(self.names) - self.channels
-        return f"1-{sources} a source   m the mixture   q stop" if self.speaker else "q stop"
-
-    def status(self) -> str:
-        parts, summary = [clock(self.samples / self.rate)], self.summary()
-        if summary.sources is not None:
-            count = len(summary.sources)
-            found = f"{count} source{'s' * (count > 1)}"
-            state = "settled" if summary.settled else "settling"
-            parts.append(f"{state} on {found}" if count else "waiting for voices")
-            buffered = f" + {1000 * self.speaker.latency:.0f} ms buffered" if self.speaker else ""
-            parts.append(f"delay {1000 * self._delay / self.rate:.0f} ms{buffered}")
-        return "   ".join([*parts, f"dropouts {summary.overflows + summary.gaps}"])
+        if self.replay and key == "r" and not self.stopping:
+            self.replay.toggle()
+        elif self.replay and (player := self.replay.player):
+            player.press(key)
+        elif self.speaker and SOURCE_KEYS.get(key, self.meters) <= self.sources:
+            self.listen(SOURCE_KEYS[key])
 
     def summary(self) -> Summary:
         live = self.separator
@@ -211,7 +157,9 @@ class Capture(Session):
             rate=self.rate,
             channels=self.channels,
             overflows=self.microphone.overflows if self.microphone else 0,
+            lost=self.microphone.lost if self.microphone else 0.0,
             gaps=self.speaker.gaps if self.speaker else 0,
+            muted=[(start / self.rate, stop / self.rate) for start, stop in self._muted],
             files=self.take.files if self.take else [],
             notes=self.take.notes if self.take else [],
             sources=[k for k, active in enumerate(live.active, 1) if active] if live else None,

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bss.devices.portaudio import BLOCK, Speaker
-from bss.devices.session import Session, clock
+from bss.devices.session import SOURCE_KEYS, Session
+from bss.devices.streams import BLOCK, Speaker
 from bss.errors import BssError
 from bss.files.sources import audio_files, open_channels
 from bss.files.staging import numbered_files
@@ -44,25 +44,22 @@ class Player(Session):
     """
 
     def __init__(self, whole: Sequence[Track], parts: Sequence[Track]) -> None:
-        self._tracks, self._summed = [*whole, *parts], not whole
+        super().__init__(1 + len(parts), parts[0].rate or 1)
+        self.parts, self._tracks, self._summed = parts, [*whole, *parts], not whole
         self.length = max(map(len, self._tracks))
-        one_file = not whole and len({id(part.signal) for part in parts}) == 1
-        self._stereo = one_file and len(parts) == 2
-        if one_file:
-            names = ["all", *(f"channel {c + 1}" for c in range(len(parts)))]
-        else:
-            names = ["mixture", *(Path(part.name).name for part in parts)]
-        super().__init__(names, parts[0].rate or 1)
+        self.one_file = not whole and len({id(part.signal) for part in parts}) == 1
+        self._stereo = self.one_file and len(parts) == 2
         self.speaker: Speaker | None = None
         self.listening, self.paused, self._jumps = 0, False, list[float]()
-        self._gains = np.ones(len(names), np.float32)
-        self._gains[0] = 1 / len(parts) if one_file else 1
-        if not one_file:
+        self._gains = np.ones(self.meters, np.float32)
+        if self.one_file:
+            self._gains[0] = 1 / len(parts)
+        else:
             self._gains = matched_gains(self, self.rate)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.length, len(self.names)
+        return self.length, self.meters
 
     def __getitem__(self, samples: slice, /) -> Array:
         start, stop, _ = samples.indices(self.length)
@@ -77,7 +74,7 @@ class Player(Session):
                 place = self.samples + round(self._jumps.pop(0) * self.rate)
                 self.samples = min(max(0, place), self.length - 1)
             if self.paused:
-                block = np.zeros((size, len(self.names)), np.float32)
+                block = np.zeros((size, self.meters), np.float32)
             else:
                 block = self[self.samples : self.samples + size]
                 self.samples += len(block)
@@ -96,22 +93,12 @@ class Player(Session):
 
     def press(self, key: str) -> None:
         super().press(key)
-        choices = ["m", *map(str, range(1, len(self.names)))]
-        if (key := key.replace("0", "m")) in choices:
-            self.listening = choices.index(key)
+        if SOURCE_KEYS.get(key, self.meters) < self.meters:
+            self.listening = SOURCE_KEYS[key]
         elif key == " ":
             self.paused = not self.paused
         elif key in ("left", "right"):
             self._jumps.append(JUMP if key == "right" else -JUMP)
-
-    def keys(self) -> str:
-        last = min(9, len(self.names) - 1)
-        switch = f"1-{last} one alone   m {self.names[0]}   " if last > 1 else ""
-        return f"{switch}space pause   left/right {JUMP:g} s   q stop"
-
-    def status(self) -> str:
-        place = f"{clock(self.samples / self.rate)} of {clock(self.length / self.rate)}"
-        return f"{place}   paused" if self.paused else place
 
 
 def matched_gains(signal: Signal, rate: int) -> Array:

@@ -1,11 +1,10 @@
 """What live separation, recording and playing share: an audio thread that a display watches."""
 
 import signal
-import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 
@@ -15,35 +14,34 @@ REFRESH = 0.08  # seconds between looks at a session
 HISTORY = 5.0  # seconds of waveform that are kept for display
 COLUMN = 0.01  # seconds of waveform that are summed up by their extremes
 _FADE = 0.02  # seconds
+SOURCE_KEYS = {"m": 0} | {str(k): k for k in range(10)}  # source 0 is the mixture
 
 
 class Session(ABC):
     """Sound that runs on its own thread. Other threads read its attributes and press keys."""
 
-    def __init__(self, names: Sequence[str], rate: int) -> None:
-        self.names, self.rate = list(names), rate  # one name for each meter
+    def __init__(self, meters: int, rate: int) -> None:
+        self.meters, self.rate = meters, rate
         self.samples = 0
         self.stopping = False
         self.listening: int | None = None  # the meter whose sound is played
         columns = round(HISTORY / COLUMN)
-        self._extremes = deque(np.zeros((columns, 2, len(names))), columns)
-        self._rest = np.zeros((0, len(names)), np.float32)
-        self._weights = np.zeros(len(names), np.float32)
+        self._extremes = deque(np.zeros((columns, 2, meters)), columns)
+        self._rest = np.zeros((0, meters), np.float32)
+        self._weights = np.zeros(meters, np.float32)
 
     @abstractmethod
     def run(self) -> None:
         """Move sound until it ends or `stopping` is set."""
 
-    @abstractmethod
-    def status(self) -> str:
-        """Return a line on how things stand."""
-
-    def keys(self) -> str:
-        """Return a line on what the keys do."""
-        return "q stop"
-
     def press(self, key: str) -> None:
-        self.stopping |= key == "q"
+        """Act on a key: a character, "left" or "right"."""
+        if key == "q":
+            self.stop()
+
+    def stop(self) -> None:
+        """Have `run` return soon."""
+        self.stopping = True
 
     def waveforms(self) -> np.ndarray:
         """Return the lowest and highest samples of late: (columns, 2, meters), newest last."""
@@ -57,15 +55,11 @@ class Session(ABC):
 
     def _chosen(self, block: np.ndarray) -> np.ndarray:
         """Pick from (samples, ears, meters) the meter listened to, fading from any other."""
-        target = np.arange(len(self.names)) == self.listening
+        target = np.arange(self.meters) == self.listening
         reach = np.arange(1, len(block) + 1)[:, None] / (_FADE * self.rate)
         weights = self._weights + np.clip(target - self._weights, -reach, reach)
         self._weights = weights[-1]
         return (block * weights[:, None]).sum(2).astype(np.float32)
-
-
-def clock(seconds: float) -> str:
-    return "{}:{:02}".format(*divmod(int(seconds), 60))
 
 
 @contextmanager
@@ -73,7 +67,7 @@ def stopped_by_signals(session: Session) -> Iterator[None]:
     """Have whatever would raise KeyboardInterrupt end the session in good order instead."""
 
     def stop(*_: object) -> None:
-        session.stopping = True
+        session.stop()
 
     with ExitStack() as stack:
         may = threading.current_thread() is threading.main_thread()
@@ -85,15 +79,11 @@ def stopped_by_signals(session: Session) -> Iterator[None]:
 
 def conduct(session: Session, look: Callable[[], object]) -> None:
     """Run a session to its end, calling `look` on this thread several times a second."""
-    interval = sys.getswitchinterval()
-    # The audio thread gives up the interpreter at every numpy call, and must get it back at once.
-    sys.setswitchinterval(1e-4)
     with ThreadPoolExecutor(1, "audio") as thread:
         running = thread.submit(session.run)
         try:
             while wait([running], REFRESH).not_done:
                 look()
         finally:
-            session.stopping = True
-            sys.setswitchinterval(interval)
+            session.stop()
     running.result()

@@ -66,7 +66,7 @@ class ColumnWriter:
         while len(self._files) < block.shape[1]:
             path = self._stage.scratch(self._beside)
             shape, folder = (self._samples, 1), self._beside.parent
-            file = _audio_file(path, folder, shape, self._rate, Format.WAV, self._start)
+            file = audio_file(path, folder, shape, self._rate, Format.WAV, self._start)
             self._files[path] = self._open.enter_context(file)
             self._peaks.append([])
         for column, write, peaks in zip(block.T, self._files.values(), self._peaks, strict=True):
@@ -101,7 +101,7 @@ def _write_scaled(
     start: float | None,
 ) -> None:
     """Write one signal, multiplied by a gain that keeps it within full scale."""
-    with _audio_file(stage.path(final), final, audio.shape, rate, format, start) as write:
+    with audio_file(stage.path(final), final, audio.shape, rate, format, start) as write:
         for block in blocks(audio):
             write(_encode(block, gain, format.bits))
 
@@ -140,15 +140,21 @@ def _encode(block: np.ndarray, gain: float, bits: int) -> np.ndarray:
 
 
 @contextmanager
-def _audio_file(
+def audio_file(
     temporary: Path,
     final: Path,
     shape: tuple[int, ...],
     rate: int,
     format: Format,
     start: float | None,
+    *,
+    growing: bool = False,
 ) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yield a function that takes encoded blocks, `shape` in all. Errors are told of `final`."""
+    """Yield a function that takes encoded blocks, `shape` in all. Errors are told of `final`.
+
+    A `growing` WAV may reach any length. Each block goes straight to the file, whose header says
+    "unknown length" until it is closed, so it can be read to its end even after a kill.
+    """
     import av  # libsndfile writes no start time through soundfile, and hides why a write failed
 
     samples, channels = shape
@@ -158,6 +164,8 @@ def _audio_file(
     if container == "wav":
         large = samples * channels * format.bits // 8 > WAV_BYTES
         options |= {"rf64": "always" if large else "never", "write_bext": f"{start is not None:d}"}
+    if growing:
+        options |= {"rf64": "auto", "flush_packets": "1"}
     # Microphones are not loudspeakers, so more than two get no positions.
     layout = {1: "mono", 2: "stereo"}.get(channels, f"{channels} channels")
 

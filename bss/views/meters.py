@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
 from rich.console import Console, Group
@@ -13,10 +12,8 @@ from rich.text import Text
 
 from bss.devices.keys import keyboard
 from bss.devices.session import COLUMN, Session, conduct
-from bss.views.terminal import LOG_EVERY, message, printable, say
-
-if TYPE_CHECKING:
-    from bss.devices.capture import Summary
+from bss.views.status import Display, display
+from bss.views.terminal import LOG_EVERY, message, printable
 
 FLOOR = -60.0  # dB at the left end of a meter
 _FALL = 40.0  # dB a second
@@ -28,8 +25,9 @@ def levels(waveforms: np.ndarray) -> np.ndarray:
     return (peaks - _FALL * COLUMN * np.arange(len(peaks))[::-1, None]).max(0)
 
 
-def panel(session: Session, width: int, glyphs: str = "█·") -> Group:
-    names = [printable(name)[-24:] for name in session.names]
+def panel(shown: Display, width: int, glyphs: str = "█·") -> Group:
+    """Return a meter on each line, and under them the status and the keys."""
+    session, names = shown.metered, [printable(name)[-24:] for name in shown.names]
     column = max(map(len, names))
     length = max(4, min(50, width - column - 13))
     lines = []
@@ -44,7 +42,8 @@ def panel(session: Session, width: int, glyphs: str = "█·") -> Group:
                 f" {round(level):3} dB" if level > FLOOR else "",
             )
         )
-    return Group(*lines, Text(f"  {session.status()}"), Text(f"  {session.keys()}", "dim"))
+    status = [Text(f"  {printable(line)}") for line in shown.status]
+    return Group(*lines, *status, Text(f"  {shown.keys}", "dim"))
 
 
 @contextmanager
@@ -54,7 +53,7 @@ def _meters(session: Session) -> Iterator[Callable[[], None]]:
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
     live.start()
     try:
-        yield lambda: live.update(panel(session, console.width, glyphs), refresh=True)
+        yield lambda: live.update(panel(display(session), console.width, glyphs), refresh=True)
     finally:
         with suppress(OSError):
             live.stop()
@@ -67,7 +66,7 @@ def _log(session: Session) -> Callable[[], None]:
         nonlocal shown
         if time.monotonic() - shown >= LOG_EVERY:
             shown = time.monotonic()
-            message(session.status())
+            message("   ".join(display(session).status))
 
     return show
 
@@ -87,16 +86,3 @@ def watch(session: Session, *others: Callable[[], None]) -> None:
                 other()
 
         conduct(session, look)
-
-
-def show_capture(summary: "Summary") -> None:
-    say(f"{summary.seconds:.1f} s from {summary.channels} microphones at {summary.rate} Hz.")
-    if summary.sources:
-        state = "Settled" if summary.settled else "Still settling"
-        plural = "s" * (len(summary.sources) > 1)
-        say(f"{state}, with sound in source{plural} {', '.join(map(str, summary.sources))}.")
-    elif summary.sources is not None:
-        say("Nothing was separated: that takes a few seconds of voices on two microphones.")
-    say(f"Dropouts: {summary.overflows} in the capture and {summary.gaps} in playback.")
-    for line in (*summary.notes, *(f"Wrote {path}" for path in summary.files)):
-        say(line)

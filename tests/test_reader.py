@@ -166,9 +166,9 @@ def test_sound_tracks_are_so_many_more_channels(tmp_path):
 
 
 def mux(file, stream, seconds, audio):
-    frame = av.AudioFrame.from_ndarray(audio.reshape(1, -1), "flt", stream.layout)
-    frame.sample_rate, frame.pts = stream.rate, round(seconds * stream.rate)
-    frame.time_base = Fraction(1, stream.rate)
+    rate, layout = stream.codec_context.sample_rate, stream.codec_context.layout
+    frame = av.AudioFrame.from_ndarray(audio.reshape(1, -1), "flt", layout)
+    frame.sample_rate, frame.pts, frame.time_base = rate, round(seconds * rate), Fraction(1, rate)
     file.mux(stream.encode(frame))
 
 

@@ -35,8 +35,9 @@ def decode(
     while True:
         with _opened(path, ignore_length) as (container, file):
             streams = [stream for stream in container.streams.audio if stream.codec_context]
-            for stream in streams:
-                check_limits(path, stream.sample_rate, sum(each.channels for each in streams))
+            codecs = [stream.codec_context for stream in streams]
+            highest = max((codec.sample_rate for codec in codecs), default=0)
+            check_limits(path, highest, sum(codec.layout.nb_channels for codec in codecs))
             tracks = [
                 _Track(each, forms.get(each.index), Spool(path, scratch, stack)) for each in streams
             ]
@@ -58,7 +59,7 @@ def decode(
 @contextmanager
 def _opened(path: Path, ignore_length: bool) -> Iterator[tuple[Any, BinaryIO]]:
     # FFmpeg is handed the open file and may open nothing, so a playlist reads no file or address.
-    options = {"protocol_whitelist": "none", "ignore_length": str(int(ignore_length))}
+    options = {"protocol_whitelist": "none"} | ({"ignore_length": "1"} if ignore_length else {})
     # Up to 18, the last for Python 3.11, PyAV stops at a tag that is not UTF-8 unless told not to.
     lenient: Any = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     with _Input(path) as file:

@@ -107,7 +107,7 @@ def test_gaps_anywhere_keep_every_sample_in_its_place():
         signal = np.column_stack([ramp, random.random((8000, 2)) + 1]).astype(np.float32)
         for start, size, channel in random.integers([-300, 1, 1], [8000, 500, 3], (8, 3)):
             signal[max(start, 0) : max(start + size, 0), channel] = 0
-        runs = gaps.coverage(survey(signal, 1000).silences, 8000, 1000)
+        runs = gaps.coverage([each.silences for each in survey(signal, 1000).channels], 8000, 1000)
         if runs:
             covered = gaps.Covered(signal, runs)
             render = partial(lambda view, start, stop: view[start:stop][:, :1], covered)

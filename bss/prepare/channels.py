@@ -7,8 +7,11 @@ from enum import Enum
 import numpy as np
 
 from bss.prepare import likeness
+from bss.prepare.copies import find_copies
+from bss.prepare.derived import find_derived
 from bss.prepare.survey import Survey
-from bss.signal.base import Signal, as_float, blocks
+from bss.signal.base import Signal
+from bss.signal.views import Channels
 
 _LEAST_SPAN = 1e-30  # below this, float32 has no digits left to compute with
 _HISS_DB = -10.0  # steady noise that is louder than this, beside the loudest channel, is a source
@@ -38,85 +41,40 @@ class LeftOut:
 
 
 def choose_channels(
-    signal: Signal, surveyed: Survey, steady: np.ndarray
+    signal: Signal, rate: int, surveyed: Survey
 ) -> tuple[list[int], dict[int, LeftOut]]:
-    """Return the channels to keep, and why each other one is left out.
-
-    steady: a mask of the channels that hold nothing but steady noise or tones.
-    """
-    left_out = _dead(surveyed, steady, signal.shape[0])
+    """Return the channels to keep, and why each other one is left out."""
+    left_out = _dead(surveyed, signal.shape[0])
     live = [channel for channel in range(signal.shape[1]) if channel not in left_out]
-    if len(live) < 2:
-        return live, left_out
-    repeats = _repeats(signal, surveyed, live)
-    kept = [channel for channel in live if channel not in repeats]
-    for place, first in enumerate(kept):
-        twins = [first, *(copy for copy in repeats if repeats[copy] == first)]
+    copies = find_copies(Channels(signal, live), surveyed.of(live)) if live else {}
+    kept = []
+    for first in sorted(set(range(len(live))) - copies.keys()):
+        twins = [live[first], *(live[copy] for copy in copies if copies[copy] == first)]
         # A safety track takes the place of a clipped one.
-        kept[place] = best = min(twins, key=lambda channel: surveyed.clipped[channel] > 0)
-        left_out |= {twin: LeftOut(Reason.COPY, best) for twin in twins if twin != best}
-    return kept, dict(sorted(left_out.items()))
+        kept.append(min(twins, key=lambda twin: surveyed.channels[twin].clipped > 0))
+        left_out |= {twin: LeftOut(Reason.COPY, kept[-1]) for twin in twins if twin != kept[-1]}
+    derived = find_derived(Channels(signal, kept), rate, surveyed.of(kept))
+    for places, reason in zip(derived, (Reason.MIX, Reason.PROCESSED), strict=True):
+        for channel in (kept[place] for place in places):
+            twins = [twin for twin, why in left_out.items() if why.original == channel]
+            left_out |= dict.fromkeys([channel, *twins], LeftOut(reason))
+    return [channel for channel in kept if channel not in left_out], dict(sorted(left_out.items()))
 
 
-def _dead(surveyed: Survey, steady: np.ndarray, length: int) -> dict[int, LeftOut]:
+def _dead(surveyed: Survey, length: int) -> dict[int, LeftOut]:
     """Return the channels with no microphone signal."""
-    excerpts, span = surveyed.excerpts, surveyed.high - surveyed.low
-    invalid = surveyed.invalid > length / 2
-    lively = (span >= _LEAST_SPAN) & ~invalid & ~steady
     dead = {}
-    for channel in np.flatnonzero(~lively).tolist():
-        if invalid[channel]:
-            dead[channel] = LeftOut(Reason.INVALID)
-        elif span[channel] < _LEAST_SPAN:
-            dead[channel] = LeftOut(Reason.SILENT)
-        elif lively.any():
-            level = excerpts.std(axis=(1, 2), dtype=float)
-            quiet = level[channel] < level[lively].max() * 10 ** (_HISS_DB / 20)
-            if quiet and not likeness.hears(excerpts[channel], excerpts[lively]):
-                dead[channel] = LeftOut(Reason.NOISE)
+    for index, channel in enumerate(surveyed.channels):
+        if channel.invalid > length / 2:
+            dead[index] = LeftOut(Reason.INVALID)
+        elif channel.span < _LEAST_SPAN:
+            dead[index] = LeftOut(Reason.SILENT)
+    steady = likeness.steady_channels(surveyed)
+    live = np.array([index not in dead for index in range(len(steady))])
+    if (live & steady).any() and (lively := live & ~steady).any():
+        level = surveyed.excerpts.std(axis=(1, 2), dtype=float)
+        quiet = level < level[lively].max() * 10 ** (_HISS_DB / 20)
+        deaf = likeness.coherent_shares(surveyed.excerpts)[lively].max(axis=0) < likeness.HEARD
+        noise = np.flatnonzero(live & steady & quiet & deaf).tolist()
+        dead |= dict.fromkeys(noise, LeftOut(Reason.NOISE))
     return dead
-
-
-def _repeats(signal: Signal, surveyed: Survey, live: list[int]) -> dict[int, int]:
-    """Return the channels that repeat an earlier one, each with the one that it repeats."""
-    excerpts = surveyed.excerpts[live]
-    if surveyed.clipped[live].any():  # a copy at a lower gain differs where the other clips
-        clipped = excerpts[surveyed.clipped[live] > 0]
-        peaks = np.concatenate([clipped.max(axis=2), -clipped.min(axis=2)])
-        high = np.any(peaks > 0.9 * peaks.max(axis=1, keepdims=True), axis=0)
-        if np.count_nonzero(~high) >= 16:
-            excerpts = excerpts[:, ~high] - excerpts[:, ~high].mean(axis=(1, 2), keepdims=True)
-    close = np.tril(likeness.differences_db(excerpts) < likeness.COPY_DB, -1)
-    repeats: dict[int, int] = {}
-    for later, first in np.argwhere(close).tolist():
-        pair = [live[first], live[later]]
-        if repeats.keys() & pair:
-            continue
-        others = np.delete(excerpts, [first, later], axis=0)
-        usual = excerpts[[first, later]]
-        if likeness.is_copy(usual, others) and _copy_throughout(signal, surveyed, pair, usual):
-            repeats[live[later]] = live[first]
-    return repeats
-
-
-def _copy_throughout(signal: Signal, surveyed: Survey, pair: list[int], usual: np.ndarray) -> bool:
-    """Look again where a pair differs most: a source may sound only between the excerpts."""
-    usual = usual.astype(float)
-    _, count, size = surveyed.excerpts.shape
-    floor, ceiling = surveyed.floor[pair, None, None], surveyed.ceiling[pair, None, None]
-    if signal.shape[0] < 2 * count * size:
-        return True
-    rows = usual.reshape(2, -1)
-    across = np.linalg.eigh(rows @ rows.T)[1][:, 0]
-    worst = usual[:, :0]
-    for block in blocks(signal, 64 * size):
-        both = as_float(block[: len(block) // size * size, pair]).T.reshape(2, -1, size)
-        both = both[:, ((floor < both) & (both < ceiling)).all(axis=(0, 2))].astype(float)
-        worst = np.concatenate([worst, both - both.mean(axis=2, keepdims=True)], axis=1)
-        worst = worst[:, np.argsort(np.sum(np.tensordot(across, worst, 1) ** 2, axis=1))[-32:]]
-    # A click or two in one channel is not a source, and neither is rounding.
-    apart = np.sum(np.tensordot(across, worst, 1) ** 2, axis=1)
-    typical = np.sum(np.tensordot(across, usual, 1) ** 2, axis=1).max()
-    stands_out = (apart > 100 * typical) & (apart > 1e-9 * np.sum(worst**2, axis=(0, 2)))
-    both = np.concatenate([usual, worst], axis=1)
-    return bool(np.count_nonzero(stands_out) < 8) or likeness.differ_in_patches(both)

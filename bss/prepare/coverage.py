@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 SHORTEST_GAP = 0.25
-"""Seconds. A shorter gap, or a shorter run between two, holds too few frames to be worth a fit."""
+"""Seconds. A shorter gap holds too few frames to be worth a fit."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,24 @@ class Coverage:
     def of(self, channels: Sequence[int]) -> "Coverage":
         """Return the coverage of some channels."""
         return self.from_gaps([self.gaps(channel) for channel in channels], int(self.edges[-1]))
+
+    def delayed(self, lags: Sequence[int]) -> "Coverage":
+        """Return the coverage of `Delayed(signal, lags)`: a channel is missing after its end."""
+        end, most = int(self.edges[-1]), max(lags)
+        gaps = [np.vstack([self.gaps(c), [end, end + most]]) for c in range(len(lags))]
+        moved = [spans + lag * (spans > 0) for spans, lag in zip(gaps, lags, strict=True)]
+        return self.from_gaps(moved, end + most)
+
+    def without_runs_under(self, samples: float) -> "Coverage":
+        """Join each shorter run to a neighbour that has fewer of the same channels, if any has."""
+        present, lengths = self.present.copy(), np.diff(self.edges)
+        short = np.flatnonzero(lengths < samples)
+        for step in (1, -1):  # from each side in turn, so that a chain of short runs goes too
+            for run in short[::step]:
+                if 0 <= run - step < len(present) and np.all(present[run - step] <= present[run]):
+                    present[run] = present[run - step]
+        gaps = [self.edges[runs_of(~there)] for there in present.T]
+        return self.from_gaps(gaps, int(self.edges[-1]))
 
 
 def runs_of(mask: np.ndarray) -> np.ndarray:

@@ -10,10 +10,12 @@ from bss.limits import MAX_CHANNELS, checked_rate
 from bss.prepare import likeness
 from bss.prepare.channels import LeftOut, Reason, choose_channels
 from bss.prepare.coverage import Coverage, describe_gaps
+from bss.prepare.echo import echo_lags, find_leads
 from bss.prepare.gaps import find_gaps
-from bss.prepare.repair import Repaired, describe
+from bss.prepare.repair import Repaired
 from bss.prepare.survey import survey
 from bss.signal.base import Progress, Signal
+from bss.signal.views import Channels, Delayed
 
 MIN_SECONDS = 0.5
 
@@ -76,8 +78,7 @@ def prepare(
     length, channels = signal.shape
     names = names or [f"channel {channel + 1}" for channel in range(channels)]
     surveyed = survey(signal, rate, progress)
-    steady = likeness.steady_channels(surveyed)
-    kept, left_out = choose_channels(signal, surveyed, steady)
+    kept, left_out = choose_channels(signal, rate, surveyed)
     if not kept:
         raise BssError(f"There is no sound in {title}; check the microphones and record again.")
     notes = [f"Left out {names[c]}, which {why.describe(names)}." for c, why in left_out.items()]
@@ -86,7 +87,9 @@ def prepare(
         if least_channels > 1:
             raise BssError(f"{cause}; {remedy}.")
         notes.append(f"{cause}.")
-    elif steady[kept].all() and likeness.is_featureless(surveyed.excerpts[kept[:8]]):
+    elif likeness.steady_channels(surveyed)[kept].all() and likeness.is_featureless(
+        surveyed.excerpts[kept[:8]]
+    ):
         raise BssError(
             f"There is only steady Gaussian noise in {title}, which no method can tell apart; "
             "record sources that vary over time, such as speech or music."
@@ -98,22 +101,30 @@ def prepare(
         )
         kept = [*kept[1:], kept[0]]
 
-    gaps = find_gaps([surveyed.silences[channel] for channel in kept], length, rate)
+    signal, surveyed, names = Channels(signal, kept), surveyed.of(kept), [names[c] for c in kept]
+    repaired = Repaired(signal, rate, surveyed.channels, surveyed.excerpts)
+    notes += repaired.describe(names)
+
+    gaps = find_gaps(signal, rate, surveyed)
     if coverage:
         gaps = [np.vstack([own, coverage.gaps(c)]) for own, c in zip(gaps, kept, strict=True)]
-    coverage = Coverage.from_gaps(gaps, length)
-    notes += [note for c in kept for note in describe(surveyed, length, c, names[c])]
-    for place, channel in enumerate(kept):
-        notes += describe_gaps(coverage.gaps(place), rate, names[channel])
+    lags = echo_lags(find_leads(signal, rate, surveyed), rate) if align_echoes else [0] * len(kept)
+    on_input = Coverage.from_gaps(gaps, length).without_runs_under(MIN_SECONDS * rate)
+    for channel, (name, lag) in enumerate(zip(names, lags, strict=True)):
+        notes += describe_gaps(on_input.gaps(channel), rate, name)
+        if lag:
+            notes.append(
+                f"The sound of {name} reaches the others {lag / rate:.2f} s later; allowed for."
+            )
     return Recording(
-        signal=Repaired(signal, rate, surveyed, kept),
+        signal=Delayed(repaired, lags) if any(lags) else repaired,
         rate=rate,
         kept=tuple(kept),
-        names=tuple(names[channel] for channel in kept),
+        names=tuple(names),
         title=title,
         notes=tuple(notes),
-        coverage=coverage,
-        lags=(0,) * len(kept),
+        coverage=on_input.delayed(lags),
+        lags=tuple(lags),
         left_out=left_out,
     )
 

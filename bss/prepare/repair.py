@@ -6,44 +6,56 @@ import numpy as np
 import scipy.fft
 import scipy.linalg
 
-from bss.prepare.survey import FLAT_RUN, Survey
+from bss.prepare.coverage import inside
+from bss.prepare.survey import Channel
 from bss.signal.base import Signal, as_float
 from bss.signal.views import padded
 
-_HOP_SECONDS = 0.048
-_ORDER = 32
+# Clean recordings carry a small offset of their own, which belongs to their sources.
+_LEAST_OFFSET = 0.15  # of the RMS level
+_NOTABLE_OFFSET = 1e-3  # of the range
+_HOP_SECONDS = 0.048  # with its margins, about as long as speech stays predictable
+_ORDER = 32  # of the linear predictor
 _PASSES = 3
+_MOST_UNKNOWN = 0.6  # with more of its samples missing, a stretch cannot fit its own predictor
 # The cost of a fit grows with the cube of the channels in it, and a few neighbours tell the most.
 _GROUP = 4
 
 
 class Repaired:
-    """A float32 view of some channels of a signal, with what its survey found put right.
+    """A float32 view of a signal without its DC offsets and its invalid and clipped samples.
 
     Repairs are made on a fixed grid, so a sample does not depend on how the view is sliced.
+
+    channels, excerpts: of this signal, as a survey gives them.
     """
 
-    def __init__(self, signal: Signal, rate: float, found: Survey, channels: Sequence[int]) -> None:
-        self.shape = (signal.shape[0], len(channels))
-        self._signal = signal
-        every = list(channels) == list(range(signal.shape[1]))
-        self._channels = slice(None) if every else list(channels)
-        self._offset, self._floor, self._ceiling = (
-            values[self._channels].astype(np.float32)
-            for values in (found.offset, found.floor, found.ceiling)
-        )
-        self._damaged = bool((found.invalid + found.clipped)[self._channels].any())
+    def __init__(
+        self, signal: Signal, rate: float, channels: Sequence[Channel], excerpts: np.ndarray
+    ) -> None:
+        self.shape, self._signal, self._channels = signal.shape, signal, channels
+        mean, span, self._floor, self._ceiling = np.array(
+            [(each.mean, each.span, each.floor, each.ceiling) for each in channels], np.float32
+        ).T
+        unit = excerpts / np.where(span > 0, span, np.float32(np.inf))[:, None, None]
+        level = np.sqrt(np.einsum("ces,ces->c", unit, unit) / unit[0].size) * span
+        self._offset = mean * np.any((np.abs(mean) > _LEAST_OFFSET * level) & (span > 0))
+        self._damaged = any(each.invalid or each.clipped for each in channels)
         self._hop = max(4 * _ORDER, round(_HOP_SECONDS * rate))
 
     def __getitem__(self, samples: slice, /) -> np.ndarray:
         start, stop, _ = samples.indices(self.shape[0])
         if stop <= start or not (self._damaged or self._offset.any()):
-            return as_float(self._signal[start:stop][:, self._channels])
+            return as_float(self._signal[start:stop])
         hop = self._hop
-        first = start // hop * hop - 2 * hop
-        raw = as_float(padded(self._signal, first, -(-stop // hop) * hop + 2 * hop))
-        raw = raw[:, self._channels]
-        audio = _without_offset(raw, self._offset)
+        first, last = (start // hop - 2) * hop, (-(-stop // hop) + 2) * hop
+        raw = padded(self._signal, first, last)
+        audio = raw - self._offset
+        for row, channel, offset in zip(audio.T, self._channels, self._offset, strict=True):
+            if offset:
+                row[: max(-first, 0)] = row[self.shape[0] - first :] = 0
+            if offset and len(channel.silences):
+                row[inside(channel.silences, np.arange(first, last))] = 0
         if self._damaged:
             side = (raw >= self._ceiling).astype(np.int8) - (raw <= self._floor)
             invalid = ~np.isfinite(raw)
@@ -51,33 +63,23 @@ class Repaired:
             audio = _restore(audio, invalid | (side != 0), side, hop)
         return audio[start - first : stop - first]
 
-
-def describe(found: Survey, length: int, channel: int, name: str) -> list[str]:
-    """Say what `Repaired` does to one channel."""
-    notes = []
-    if 0 < (count := found.invalid[channel]) < length:
-        plural = "s" * int(count > 1)
-        notes.append(f"Repaired {count} NaN or infinite sample{plural} in {name}.")
-    if count := found.clipped[channel]:
-        share = np.format_float_positional(100 * count / length, 2, fractional=False, trim="-")
-        notes.append(f"{share}% of {name} is clipped; its peaks were rebuilt where possible.")
-    if abs(offset := found.offset[channel]) > 1e-3 * (found.high - found.low)[channel]:
-        notes.append(f"Removed a DC offset of {offset:.2g} from {name}.")
-    return notes
-
-
-def _without_offset(raw: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    """Subtract offsets. Digital silence, with or without the offset on it, comes out as zeros."""
-    audio = raw - offset
-    for channel in np.flatnonzero(offset):
-        row = raw[:, channel]
-        edges = np.flatnonzero(np.diff(row[1:] == row[:-1], prepend=False, append=False))
-        starts, stops = edges[::2], edges[1::2] + 1
-        level = np.abs(row[starts] - offset[channel])
-        silent = (stops - starts >= FLAT_RUN) & (level <= abs(offset[channel]))
-        for start, stop in zip(starts[silent], stops[silent], strict=True):
-            audio[start:stop, channel] = 0
-    return audio
+    def describe(self, names: Sequence[str]) -> list[str]:
+        """Say what is done to each channel."""
+        notes, length = [], self.shape[0]
+        for channel, offset, name in zip(self._channels, self._offset, names, strict=True):
+            if 0 < (count := channel.invalid) < length:
+                notes.append(
+                    f"Repaired {count} NaN or infinite sample{'s' * (count > 1)} in {name}."
+                )
+            if channel.clipped:
+                percent = 100 * channel.clipped / length
+                share = np.format_float_positional(percent, 2, fractional=False, trim="-")
+                notes.append(
+                    f"{share}% of {name} is clipped; its peaks were rebuilt where possible."
+                )
+            if abs(offset) > _NOTABLE_OFFSET * channel.span > 0:
+                notes.append(f"Removed a DC offset of {offset:.2g} from {name}.")
+        return notes
 
 
 def _restore(audio: np.ndarray, unknown: np.ndarray, side: np.ndarray, hop: int) -> np.ndarray:
@@ -105,7 +107,7 @@ def interpolate(audio: np.ndarray, unknown: np.ndarray, side: np.ndarray) -> np.
     unknown: a mask of the same shape. A channel that is mostly unknown is left as it is.
     side: 1 where the true value is known to be above the guess, -1 below, otherwise 0.
     """
-    unknown = unknown & (unknown.mean(axis=0) < 0.6)
+    unknown = unknown & (unknown.mean(axis=0) < _MOST_UNKNOWN)
     unknown[:_ORDER] = unknown[-_ORDER:] = False
     times, channels = np.nonzero(unknown)
     if not len(times):

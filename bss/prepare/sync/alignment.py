@@ -8,13 +8,13 @@ import numpy as np
 
 from bss.errors import BssError
 from bss.limits import checked_rate
+from bss.prepare.correlation import Mono
 from bss.prepare.coverage import Coverage
 from bss.prepare.likeness import steady_channels
-from bss.prepare.repair import Repaired, describe
+from bss.prepare.repair import Repaired
 from bss.prepare.survey import FLAT_RUN, Survey, survey
 from bss.prepare.sync.bridging import LONGEST_BRIDGE, Bridged
 from bss.prepare.sync.clock import Clock, compare_clocks
-from bss.prepare.sync.listening import Ear
 from bss.signal.base import Signal
 from bss.signal.views import SideBySide
 from bss.signal.warp import Piece, Warped
@@ -54,11 +54,10 @@ class _File:
     channel: int | None  # the one to compare by; None if there is no sound
     steady: bool  # whether it is all hiss, hum or tones
 
-    def ear(self, signal: Signal, rate: int) -> Ear:
+    def ear(self, signal: Signal, rate: int) -> Mono:
         """Listen to this file, or to a view of it."""
         assert self.channel is not None
-        span = (self.found.high - self.found.low)[self.channel]
-        return Ear(signal, rate, self.channel, self.found.offset[self.channel], span)
+        return Mono(signal, rate, self.channel, self.found.channels[self.channel])
 
 
 def synchronise(
@@ -111,7 +110,7 @@ def _inspect(signal: Signal, rate: int, name: str) -> _File:
             f"at least {_SHORTEST} s is needed."
         )
     found = survey(signal, rate)
-    live = (found.high > found.low) & (found.invalid <= length / 2)
+    live = np.array([each.span > 0 and each.invalid <= length / 2 for each in found.channels])
     if not live.any():
         return _File(signal, rate, name, found, None, True)
     lively = live & ~steady_channels(found)
@@ -188,14 +187,10 @@ def _bridged(joined: Signal, files: list[_File], gaps: list[list[tuple[int, int]
 
 def _repaired(file: _File) -> tuple[Signal, list[str]]:
     """Repair a file that is to be resampled or bridged, which would smear or hide its damage."""
-    length, channels = file.signal.shape
+    channels = file.signal.shape[1]
     names = [f"channel {channel + 1} of {file.name}" for channel in range(channels)]
-    notes = [
-        note
-        for channel, name in enumerate(names if channels > 1 else [file.name])
-        for note in describe(file.found, length, channel, name)
-    ]
-    return Repaired(file.signal, file.rate, file.found, range(channels)), notes
+    repaired = Repaired(file.signal, file.rate, file.found.channels, file.found.excerpts)
+    return repaired, repaired.describe(names if channels > 1 else [file.name])
 
 
 def _corrections(recorder: Recorder, first: _File) -> list[str]:

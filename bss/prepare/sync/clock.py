@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from bss.prepare.correlation import ACOUSTIC, Mono, refine_peak
 from bss.prepare.sync.drift import (
     FRAME_SECONDS,
     Ratios,
@@ -16,7 +17,6 @@ from bss.prepare.sync.drift import (
 )
 from bss.prepare.sync.drops import find_jumps, with_small_drops
 from bss.prepare.sync.following import HALF, LEAP, RATE, SLOPE_SECONDS, Window, follow, summed
-from bss.prepare.sync.listening import ACOUSTIC, Ear, summit
 from bss.prepare.sync.offset import best_match, find_matches
 from bss.signal.warp import Piece
 
@@ -59,7 +59,7 @@ class Clock:
         return [piece for piece in pieces if piece.stop > piece.start]
 
 
-def compare_clocks(first: Ear, other: Ear) -> Clock | None:
+def compare_clocks(first: Mono, other: Mono) -> Clock | None:
     """Measure the other recorder's clock against the first's; None if they share no sound."""
     # Most sound has its power below 1 kHz, where the search is quick and drift does not blur it.
     for rate in (2000, 8000):
@@ -85,7 +85,7 @@ def _frames(start: float, stop: float, most: int) -> np.ndarray:
     return np.linspace(start, stop - FRAME_SECONDS, count)
 
 
-def _fit(first: Ear, other: Ear, windows: list[Window], seconds: float, drift: float) -> Clock:
+def _fit(first: Mono, other: Mono, windows: list[Window], seconds: float, drift: float) -> Clock:
     """Turn the windows' lags into a clock that is exact to a small part of a sample."""
     times, lags = np.array([(w.time, w.lag - w.jump + windows[0].jump) for w in windows]).T
     if np.ptp(times) > SLOPE_SECONDS:
@@ -104,7 +104,7 @@ def _fit(first: Ear, other: Ear, windows: list[Window], seconds: float, drift: f
     sizes = sizes[real] + corrections
 
     pattern = np.abs(summed(windows))
-    direct = (summit(summed(windows), int(pattern.argmax())) - HALF) / RATE
+    direct = (refine_peak(summed(windows), int(pattern.argmax())) - HALF) / RATE
     drift = (lags[-1] - lags[0]) / np.ptp(knots)
     ends = np.concatenate([[0], knots[1:-1], [first.seconds]])
     at_ends = np.interp(ends, knots, lags - drift * knots) + drift * ends + direct

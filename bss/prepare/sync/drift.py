@@ -12,7 +12,8 @@ import numpy as np
 import scipy.fft
 
 from bss.kernels.jit import kernel
-from bss.prepare.sync.listening import MAX_DRIFT, Ear
+from bss.prepare.correlation import Mono
+from bss.prepare.sync.offset import MAX_DRIFT
 from bss.signal.stft import hann
 
 _RATE = 8000
@@ -41,7 +42,7 @@ class Ratios:
         return replace(self, phase=self.phase + turn)
 
 
-def ratios(first: Ear, other: Ear, times: np.ndarray, lags: np.ndarray, drift: float) -> Ratios:
+def ratios(first: Mono, other: Mono, times: np.ndarray, lags: np.ndarray, drift: float) -> Ratios:
     """Compare frames that start at `times` in the first recording and `lags` later in the other."""
     frames = [
         [first.read(time, _SIZE, _RATE) for time in times],

@@ -5,6 +5,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from bss.prepare.correlation import Mono, correlate, refine_peak
 from bss.prepare.sync.following import (
     ALIKE,
     HALF,
@@ -16,7 +17,6 @@ from bss.prepare.sync.following import (
     likeness,
     summed,
 )
-from bss.prepare.sync.listening import Ear, correlate, summit
 
 # Moves of the lag, in samples at the windows' rate
 _LEAST = 3  # a smaller one cannot be told from a talker's turn of the head
@@ -71,11 +71,11 @@ def _move(windows: list[Window], split: int, width: int) -> tuple[float, float]:
     stayed = before @ after / np.linalg.norm(before) / np.linalg.norm(after)
     if stayed > 0.7 * (alike if away[column] < _FAR else whole / 2)[column]:
         return 0, 0
-    return float(alike[column] + whole[column] - in_place), summit(whole, column) - HALF
+    return float(alike[column] + whole[column] - in_place), refine_peak(whole, column) - HALF
 
 
 def find_jumps(
-    first: Ear, other: Ear, windows: list[Window], seconds: float, drift: float
+    first: Mono, other: Mono, windows: list[Window], seconds: float, drift: float
 ) -> list[tuple[float, float]]:
     """Return the time and size of each change in the windows' `jump`."""
     jumps = []
@@ -93,8 +93,8 @@ def find_jumps(
 
 
 def _moment(
-    first: Ear,
-    other: Ear,
+    first: Mono,
+    other: Mono,
     sides: tuple[Window, Window],
     pattern: np.ndarray,
     seconds: float,
@@ -110,8 +110,8 @@ def _moment(
         fits = []
         for window, now in ((before, time), (after, time + missing)):
             there = now + window.lag + drift * (now - window.time) - HALF / RATE
-            heard = correlate(pattern, other.white(there, count + 2 * HALF, RATE, drift))
-            fits.append(heard * first.white(now, count, RATE))
+            heard = correlate(pattern, other.whitened(there, count + 2 * HALF, RATE, drift))
+            fits.append(heard * first.whitened(now, count, RATE))
         lead = total + np.cumsum(fits[0] - fits[1], dtype=float)
         if lead.max() > best:
             moment, best = time + int(lead.argmax()) / RATE, lead.max()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.fft
 
-from bss.prepare.sync.listening import ACOUSTIC, Ear, correlate, summit
+from bss.prepare.correlation import ACOUSTIC, Mono, correlate, refine_peak
 from bss.prepare.sync.offset import Matches
 
 RATE = 8000
@@ -37,7 +37,7 @@ class Window:
 
 
 def follow(
-    first: Ear, other: Ear, matches: Matches, time: float, lag: float, drift: float
+    first: Mono, other: Mono, matches: Matches, time: float, lag: float, drift: float
 ) -> tuple[list[Window], float]:
     """Walk both ways from a moment of known lag. Return windows in order, and their duration.
 
@@ -89,8 +89,8 @@ def advanced(values: np.ndarray, samples: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Step:
-    first: Ear
-    other: Ear
+    first: Mono
+    other: Mono
     time: float
     seconds: float
     drift: float
@@ -118,8 +118,10 @@ class _Step:
         count, margin = int(self.seconds * RATE), HALF + _REACH
         start = self.time - self.seconds / 2
         there = self.time + lag - (self.seconds / 2 + margin / RATE) * (1 + self.drift)
-        around = self.other.white(there, count + 2 * margin, RATE, self.drift)
-        return correlate(self.first.white(start, count, RATE), around) / np.float32(np.sqrt(count))
+        around = self.other.whitened(there, count + 2 * margin, RATE, self.drift)
+        return correlate(self.first.whitened(start, count, RATE), around) / np.float32(
+            np.sqrt(count)
+        )
 
 
 def _shift(wide: np.ndarray, known: list[Window], moved: float, slack: float) -> float | None:
@@ -141,13 +143,13 @@ def _shift(wide: np.ndarray, known: list[Window], moved: float, slack: float) ->
     if np.median(usual) > LEAP and abs(wide[peak]) > 1.2 * HEARD:
         row, column = divmod(int(np.where(away > LEAP / 2, alike, 0).argmax()), alike.shape[1])
         if alike[row, column] > np.median(alike[:, away <= slack].max(axis=1, initial=0)):
-            return summit(alike[row], column) - _REACH
+            return refine_peak(alike[row], column) - _REACH
     fits = np.minimum(alike, likeness(np.array([echoes(row) for row in patterns]), echoes(wide)))
     fits[:, away > slack] = 0
     row, column = divmod(int(fits.argmax()), alike.shape[1])
     # Neighbouring talkers share some echoes, but much less than a talker does with itself.
     sure = fits[row, column] > ALIKE and alike[row, column] > 0.6
-    return summit(alike[row], column) - _REACH if sure else None
+    return refine_peak(alike[row], column) - _REACH if sure else None
 
 
 def _steady_drift(windows: list[Window], drift: float) -> float:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.fft
 
-from bss.prepare.sync.listening import ACOUSTIC, MAX_DRIFT, Ear
+from bss.prepare.correlation import ACOUSTIC, Mono
+
+MAX_DRIFT = 260e-6
+"""The largest difference between two clocks that is searched for."""
 
 _PROBES = 24
 _PROBE_SAMPLES = 6144  # longer probes would be smeared by drift
@@ -23,7 +26,7 @@ class Matches:
     score: np.ndarray  # correlation, in standard deviations of chance
 
 
-def find_matches(first: Ear, other: Ear, rate: float) -> Matches:
+def find_matches(first: Mono, other: Mono, rate: float) -> Matches:
     """Look for stretches of the shorter recording all through the longer, at a low rate."""
     short, long = (first, other) if first.seconds <= other.seconds else (other, first)
     count = min(_PROBE_SAMPLES, int(short.seconds * rate))
@@ -31,12 +34,12 @@ def find_matches(first: Ear, other: Ear, rate: float) -> Matches:
     starts = np.linspace(0, spare, min(_PROBES, 1 + int(np.ceil(1.5 * spare / count)))).round()
     size = 1 << (16 if long.seconds * rate > 1 << 16 else 15)
     hop = (size - count) // _CELL * _CELL
-    probes = [short.white(start / rate, count, rate) for start in starts]
+    probes = [short.whitened(start / rate, count, rate) for start in starts]
     templates = scipy.fft.rfft(probes, size).conj() / np.float32(np.sqrt(count))
 
     scores, places = np.empty((2, len(starts), 0))
     for origin in range(-count, int(long.seconds * rate), hop):
-        block = scipy.fft.rfft(long.white(origin / rate, hop + count, rate), size)
+        block = scipy.fft.rfft(long.whitened(origin / rate, hop + count, rate), size)
         cells = np.abs(scipy.fft.irfft(templates * block)[:, :hop]).reshape(len(starts), -1, _CELL)
         best = cells.argmax(axis=2)
         scores = np.hstack([scores, np.take_along_axis(cells, best[..., None], 2)[..., 0]])

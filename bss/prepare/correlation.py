@@ -1,30 +1,33 @@
-"""One channel of a recorder, read at a low rate for comparing it with another recorder."""
+"""Correlating single channels at a low rate, to find how much later one has the same sound."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.fft
 
+from bss.prepare.survey import Channel
 from bss.signal.base import Signal, as_float
 from bss.signal.stft import istft, stft
 from bss.signal.warp import Piece, Warped
 
-MAX_DRIFT = 260e-6
-"""The largest difference between two clocks that is searched for."""
-
 ACOUSTIC = 0.04
-"""Seconds by which sound may reach one microphone before another in the same room."""
+"""Seconds by which sound may reach one microphone before another in the same room: 14 m."""
+
+SIGNIFICANT = 8.0
+"""A correlation, in standard deviations of chance, that no search over lags meets by accident."""
+
+_WHITENING_SECONDS = 0.064  # resolves the harmonics of a voice
+_FAINTEST = np.float32(1e-4)  # of the range; fainter spectra are rounding, and are not raised
 
 
 @dataclass(frozen=True)
-class Ear:
-    """A one-channel Signal that is finite, centred and of about unit range."""
+class Mono:
+    """One channel of a signal as a Signal that is finite, centred and of unit range."""
 
     signal: Signal
     rate: float
-    channel: int
-    centre: float
-    span: float
+    index: int
+    surveyed: Channel
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -35,8 +38,8 @@ class Ear:
         return self.signal.shape[0] / self.rate
 
     def __getitem__(self, samples: slice, /) -> np.ndarray:
-        row = as_float(self.signal[samples][:, self.channel, None]) - np.float32(self.centre)
-        row /= np.float32(self.span)
+        row = as_float(self.signal[samples][:, self.index, None]) - np.float32(self.surveyed.mean)
+        row /= np.float32(self.surveyed.span)
         row[~np.isfinite(row)] = 0
         return row
 
@@ -45,16 +48,17 @@ class Ear:
         piece = Piece(0, count, start * self.rate, self.rate * (1 + drift) / rate)
         return Warped(self, count, [piece], taps=16)[:][:, 0]
 
-    def white(self, start: float, count: int, rate: float, drift: float = 0.0) -> np.ndarray:
+    def whitened(self, start: float, count: int, rate: float, drift: float = 0.0) -> np.ndarray:
         """Like `read`, but with every time and frequency equally loud, at unit variance.
 
-        Faint sound that two recorders share then counts as much as loud sound that they do not,
-        and their correlation has a known scatter. Digital silence stays silent.
+        This is the phase transform of GCC-PHAT (Knapp and Carter, 1976), frame by frame. Faint
+        sound that two channels share then counts as much as loud sound that they do not, and
+        their correlation has a known scatter. Digital silence stays silent.
         """
-        size = 2 ** round(np.log2(0.064 * rate))
+        size = 2 ** round(np.log2(_WHITENING_SECONDS * rate))
         wave = np.diff(self.read(start - 1 / rate, count + 1, rate, drift))
         spectra = stft(wave[:, None], size, size // 2)
-        spectra *= np.float32(np.sqrt(size / 2)) / (np.abs(spectra) + np.float32(1e-4))
+        spectra *= np.float32(np.sqrt(size / 2)) / (np.abs(spectra) + _FAINTEST)
         return istft(spectra, size, count, size // 2)[:, 0]
 
 
@@ -65,7 +69,7 @@ def correlate(short: np.ndarray, long: np.ndarray) -> np.ndarray:
     return scipy.fft.irfft(product, size)[..., : len(long) - short.shape[-1] + 1]
 
 
-def summit(values: np.ndarray, index: int) -> float:
+def refine_peak(values: np.ndarray, index: int) -> float:
     """Return the position, between samples, of a band-limited sequence's extreme near an index."""
     near = np.arange(max(index - 24, 0), min(index + 25, len(values)))
     places = index + np.linspace(-1, 1, 129)

@@ -10,10 +10,12 @@ import argparse
 import re
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
+from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 
 import numpy as np
-from common import DATA, header, row, timed, yardstick
+from common import DATA, header, row, yardstick
 from threadpoolctl import threadpool_limits
 
 import bss
@@ -70,24 +72,36 @@ def conditions(clips):
     side_by_side("White noise, 20 dB SNR", clips, noisy)
 
 
+def processor_seconds(*calls):
+    """Return each call's least CPU time, with its programs'. They take turns, to share any load."""
+
+    def used():
+        return sum(sum(getrusage(who)[:2]) for who in (RUSAGE_SELF, RUSAGE_CHILDREN))
+
+    def cost(call):
+        start = used()
+        call()
+        return used() - start
+
+    return np.min([list(map(cost, calls)) for _ in range(5)], axis=0)
+
+
 def speed(clips):
     """Ours in a running process; Codec 2's programs start in about a millisecond."""
     speech = np.concatenate(clips).astype(np.float32)
-    seconds = len(speech) / RATE
     header("Times real time", "Encode", "Decode", "Codec 2", "Encode", "Decode", "Ours / Codec 2")
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         raw, coded, out = (Path(folder, name) for name in ("in.raw", "coded.bit", "out.raw"))
         np.round(speech * 32767).astype("<i2").tofile(raw)
-        bss.decode(bss.encode(speech[:RATE], RATE))
         for bitrate, mode in RIVALS.items():
-            data, encode = timed(lambda b=bitrate: bss.encode(speech, RATE, b), 3)
-            decode = timed(lambda data=data: bss.decode(data), 3)[1]
-            theirs = [
-                timed(lambda command=command: subprocess.run(command, check=True), 3)[1]
-                for command in (["c2enc", mode, raw, coded], ["c2dec", mode, coded, out])
-            ]
-            fast = [round(seconds / time) for time in (encode, decode, *theirs)]
-            ratios = f"{theirs[0] / encode:.2f}, {theirs[1] / decode:.2f}"
+            times = processor_seconds(
+                encode := partial(bss.encode, speech, RATE, bitrate),
+                partial(bss.decode, encode()),
+                partial(subprocess.run, ["c2enc", mode, raw, coded], check=True),
+                partial(subprocess.run, ["c2dec", mode, coded, out], check=True),
+            )
+            fast = [round(len(speech) / RATE / time) for time in times]
+            ratios = ", ".join(f"{ratio:.2f}" for ratio in times[2:] / times[:2])
             row(bitrate, *fast[:2], mode, *fast[2:], ratios)
 
 

@@ -4,18 +4,21 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.ndimage import convolve1d
 from speech_files import RATE, decibels, speech
 
 from bss.files.models import shipped_model
+from bss.kernels.int8 import panel_product, to_panels
 from bss.speech.coding import entropy
+from bss.speech.coding import search as beam
 from bss.speech.coding.contour import _trellis
 from bss.speech.coding.factors import basis_of, block_covariance
-from bss.speech.coding.mixture import SIZE, rebuild, step_size
+from bss.speech.coding.mixture import SIZE, TOP, rebuild, score_rows, step_size
 from bss.speech.coding.network import Learner
 from bss.speech.coding.search import search, selector_inputs
-from bss.speech.vocoder.analysis import analyse
-from bss.speech.vocoder.frames import NOMINAL, WIDTH, from_values, hertz, to_values
-from bss.speech.vocoder.synthesis import synthesise
+from bss.speech.vocoder.analysis import _GLIDE, _cheapest_path, _smooth_power, analyse
+from bss.speech.vocoder.frames import NOMINAL, PITCH_LEVELS, WIDTH, from_values, hertz, to_values
+from bss.speech.vocoder.synthesis import _harmonics, synthesise
 
 
 def nominal_frames(seconds=2):
@@ -37,6 +40,45 @@ def test_white_noise_has_its_variance_in_every_band_and_little_voicing():
     frames = analyse(np.random.default_rng(0).normal(0, 3, 10 * RATE))
     assert frames.power.mean(axis=0) == pytest.approx(9, rel=0.15)
     assert frames.voicing.mean() < 0.25
+
+
+def test_power_is_averaged_over_a_fractional_width_and_mirrored_at_the_ends():
+    spectra = np.random.default_rng(0).standard_normal((4, 402), np.float32)
+    widths = np.array([1.8, 3.0, 6.4, 16.2])
+    power = np.abs(spectra.view(np.complex64)) ** 2
+    boxes = (widths[:, None] / 2 + 0.5 - np.abs(np.arange(-12, 13))).clip(0, 1) / widths[:, None]
+    expected = [convolve1d(*each, mode="mirror") for each in zip(power, boxes, strict=True)]
+    assert _smooth_power(spectra, widths) == pytest.approx(np.array(expected), rel=1e-5)
+
+
+def test_the_pitch_tracker_is_viterbi_with_a_linear_transition_cost():
+    rng, levels = np.random.default_rng(0), np.arange(PITCH_LEVELS)
+    matches, trust = rng.standard_normal((30, 2 * PITCH_LEVELS), np.float32), rng.random(30, "f")
+    own, octave = np.hsplit(matches, 2)
+    total, sources = np.zeros(PITCH_LEVELS), []
+    for local in trust[:, None] * (0.4 * octave.clip(0) - own):
+        arriving = total + _GLIDE * np.abs(levels[:, None] - levels)
+        total = arriving.min(axis=1) + local
+        sources.append(arriving.argmin(axis=1))
+    path = [total.argmin()]
+    for source in sources[:0:-1]:
+        path.append(source[path[-1]])
+    assert _cheapest_path(matches, trust).tolist() == path[::-1]
+
+
+def test_harmonics_are_a_sum_of_sinusoids_whose_gains_move_linearly():
+    rng, f0, order = np.random.default_rng(0), np.array([100.0, 140, 310, 95]), np.arange(1, 42)
+    size = rng.random((4, 41), np.float32) * (order * f0[:, None] <= 3950)
+    shifts, angles, voicing = 6 * rng.random((4, 41), "f"), 6 * rng.random((4, 80), "f"), f0 / 320
+    voiced = ((voicing[:, None] - order * f0[:, None] / RATE) / 0.6).clip(0, 1)
+    gains = size * np.sqrt(4 * f0[:, None] / RATE * voiced) * np.exp(1j * shifts)
+    slopes = np.diff(gains, axis=0, append=gains[-1:])
+    moving = gains[:, None] + slopes[:, None] * np.arange(80)[:, None] / 80
+    expected = np.sum(moving * np.exp(1j * angles[..., None] * order), axis=-1).real
+    rotations = (wave(angle) for angle in (shifts, angles) for wave in (np.cos, np.sin))
+    assert _harmonics(size, *rotations, f0, voicing.astype("f")) == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_variables_turn_back_into_powers():
@@ -79,8 +121,8 @@ def test_the_pitch_trellis_finds_the_cheapest_path():
         error = weight * np.minimum(np.abs(line - target), 1.5) ** 2
         return moves[range(4), np.diff(path) + 4].sum() + error.sum()
 
-    found = _trellis(moves, target, weight, np.float32(1.5))
-    assert cost(found) == pytest.approx(min(map(cost, product(range(5), repeat=5))))
+    path = _trellis(moves, target, weight, np.float32(1.5))
+    assert cost(path) == pytest.approx(min(map(cost, product(range(5), repeat=5))))
 
 
 def searched(step, **options):
@@ -89,25 +131,78 @@ def searched(step, **options):
     return blocks, search(model.mixture, blocks, step, odds, 20, **options)
 
 
+@pytest.mark.parametrize("level", [0, 1e-6, 1e6])
+def test_the_fixed_point_product_is_the_plain_one(level):
+    rng, out = np.random.default_rng(0), np.zeros(48, np.float32)
+    vector, matrix = level * rng.standard_normal(100, "f"), rng.integers(-128, 128, (100, 37), "i1")
+    panel_product(vector, to_panels(matrix), np.zeros(100, np.int16), out)
+    assert out == pytest.approx(np.pad(vector @ matrix, (0, 11)), abs=0.3 * level)
+
+
+START = np.eye(3 * WIDTH + 1)[-1]
+
+
+def prediction_and_axes(k, context):
+    arrays = shipped_model().arrays
+    axes = arrays["axes"][k] / np.linalg.norm(arrays["axes"][k], axis=1, keepdims=True)
+    return context * arrays["predictor_scale"][k] @ arrays["predictor"][k], axes
+
+
+def next_context(context, block):
+    frames = block.reshape(4, WIDTH)
+    return np.r_[frames[2], frames[3], 0.9 * context[2 * WIDTH : -1] + 0.1 * frames.mean(axis=0), 1]
+
+
 def test_rebuilding_follows_the_formula_and_rounding_errors_do_not_grow():
-    arrays, (_, coded) = shipped_model().arrays, searched(60)
-    context, expected = np.eye(3 * WIDTH + 1)[-1], []
+    context, expected, (_, coded) = START, [], searched(60)
     for k, scores in zip(coded.classes, coded.scores, strict=True):
-        axes = arrays["axes"][k] / np.linalg.norm(arrays["axes"][k], axis=1, keepdims=True)
-        block = context * arrays["predictor_scale"][k] @ arrays["predictor"][k]
-        expected.append((block + step_size(60) * scores @ axes).clip(-20, 60))
-        frames = expected[-1].reshape(4, WIDTH)
-        slow = 0.9 * context[2 * WIDTH : -1] + 0.1 * frames.mean(axis=0)
-        context = np.r_[frames[2], frames[3], slow, 1]
+        prediction, axes = prediction_and_axes(k, context)
+        expected.append((prediction + step_size(60) * scores @ axes).clip(-20, 60))
+        context = next_context(context, expected[-1])
     decoded, _ = rebuild(shipped_model().mixture, coded.classes, coded.scores, 60)
     assert decoded == pytest.approx(np.array(expected), abs=1e-3)
+
+
+@pytest.mark.parametrize("step", [36, 70])
+def test_the_search_is_the_m_algorithm_on_error_plus_the_price_of_bits(step):
+    model, blocks = shipped_model(), to_values(nominal_frames(1)).reshape(-1, SIZE)
+    mixture, odds, size = (
+        model.mixture,
+        model.selector(selector_inputs(blocks, step)),
+        step_size(step),
+    )
+
+    def extended(path, k, block):
+        cost, context, classes, scores = path
+        prediction, axes = prediction_and_axes(k, context)
+        residual = (block - prediction) / size
+        exact, bits = axes @ residual, mixture.score_bits[score_rows(mixture.spread[k], step)]
+        sizes = np.argmin((np.abs(exact)[:, None] - range(TOP + 1)) ** 2 + beam.LAMBDA * bits, 1)
+        whole = np.sign(exact) * sizes
+        spent = bits[range(80), sizes].sum() + mixture.class_bits[classes[-1], k]
+        cost += np.sum((residual - whole @ axes) ** 2) + beam.LAMBDA * spent
+        context = next_context(context, prediction + size * whole @ axes)
+        return cost, context, [*classes, k], [*scores, whole]
+
+    paths = [(0, START, [0], [])]
+    for block, own in zip(blocks, odds, strict=True):
+        ranks = np.array(
+            [beam.DOUBT * p[0] + np.log(2) * mixture.class_bits[p[2][-1]] - own for p in paths]
+        ).ravel()
+        moves = [m for m in ranks.argsort()[:8] if ranks[m] < ranks.min() + beam.MOVE_BEAM]
+        paths = [extended(paths[move // len(own)], move % len(own), block) for move in moves]
+        paths = sorted(paths, key=lambda path: path[0])[:3]
+        paths = [path for path in paths if path[0] < paths[0][0] + beam.PATH_BEAM]
+    coded = search(mixture, blocks, step, odds, 8, paths=3)
+    assert coded.classes.tolist() == paths[0][2][1:]
+    assert np.array_equal(coded.scores, paths[0][3])
 
 
 def test_more_paths_find_a_cheaper_coding():
     def cost(paths):
         blocks, coded = searched(60, paths=paths)
         decoded, _ = rebuild(shipped_model().mixture, coded.classes, coded.scores, 60)
-        return np.sum((blocks - decoded) ** 2) / step_size(60) ** 2 + 0.17 * coded.bits.sum()
+        return np.sum((blocks - decoded) ** 2) / step_size(60) ** 2 + beam.LAMBDA * coded.bits.sum()
 
     assert cost(4) < cost(1)
 

@@ -31,9 +31,9 @@ USUAL_BITRATE = 600
 _GRACE_SECONDS = 3, 10  # a shorter clip gets 16 bytes beyond the rate, and a longer one none
 _FIELD_BITS = 16  # the step, the grid and the first knot
 _PATHS = 6  # codings that the thorough search keeps open
-_QUICK, _THOROUGH = 3, 28  # classes tried for each block, to find the step and then to code
+_QUICK, _THOROUGH = 3, 28  # most moves tried for each block, to find the step and then to code
 _FINEST = 8  # below this step, scores at onsets would not fit in their range
-_HALVING = 12  # steps that halve the bits, roughly
+_HALVING = 14  # steps that halve the bits, roughly
 
 
 def usual_bitrate(layout: Layout) -> float:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bss.kernels.int8 import to_panels
 from bss.kernels.jit import kernel
 from bss.speech.coding.entropy import cumulative, lengths, zigzag
 from bss.speech.vocoder.frames import WIDTH
@@ -28,13 +29,14 @@ class Mixture(NamedTuple):
     predictor: np.ndarray  # int8 (classes, CONTEXT, SIZE)
     predictor_scale: np.ndarray  # (classes, CONTEXT)
     axes: np.ndarray  # int8 (classes, FACTORS, SIZE)
-    across: np.ndarray  # the axes transposed
     axis_scale: np.ndarray  # (classes, FACTORS), which makes each axis one long
     spread: np.ndarray  # (classes, FACTORS), each score's deviation in eighths of an octave
     class_table: np.ndarray  # a row for each class that came before
     class_bits: np.ndarray
     score_table: np.ndarray  # a row for each ratio of spread to step
     score_bits: np.ndarray  # (SCORE_ROWS, TOP + 1), by a score's size
+    predictor_panels: np.ndarray  # the predictor, laid out for the search
+    axis_panels: np.ndarray  # the axes transposed, likewise
 
 
 def mixture_of(arrays: Mapping[str, np.ndarray]) -> Mixture:
@@ -46,7 +48,6 @@ def mixture_of(arrays: Mapping[str, np.ndarray]) -> Mixture:
         np.ascontiguousarray(arrays["predictor"]),
         np.ascontiguousarray(arrays["predictor_scale"], np.float32),
         axes,
-        np.ascontiguousarray(axes.swapaxes(1, 2)),
         (np.maximum(squares, 1) ** -0.5).astype(np.float32),
         np.ascontiguousarray(arrays["spread"], np.int64),
         classes,
@@ -54,6 +55,8 @@ def mixture_of(arrays: Mapping[str, np.ndarray]) -> Mixture:
         scores,
         # The dearer sign, so that the search never counts fewer bits than are written.
         np.maximum(score_bits[:, zigzag(sizes)], score_bits[:, zigzag(-sizes)], order="C"),
+        to_panels(arrays["predictor"]),
+        to_panels(axes.swapaxes(1, 2)),
     )
 
 
@@ -79,28 +82,20 @@ def rebuild(
 
 
 @kernel
-def product(weights: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+def _product(weights: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """out = weights @ matrix, for int8 rows that number a multiple of four."""
-    out[:] = 0
+    for j in range(SIZE):
+        out[j] = 0
     for i in range(0, len(weights), 4):
         a, b, c, d = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
         if a != 0 or b != 0 or c != 0 or d != 0:
-            for j in range(len(out)):
+            for j in range(SIZE):
                 out[j] += (
                     a * np.float32(matrix[i, j])
                     + b * np.float32(matrix[i + 1, j])
                     + c * np.float32(matrix[i + 2, j])
                     + d * np.float32(matrix[i + 3, j])
                 )
-
-
-@kernel
-def predict(
-    model: Mixture, k: int, context: np.ndarray, scratch: np.ndarray, out: np.ndarray
-) -> None:
-    for i in range(CONTEXT):
-        scratch[i] = context[i] * model.predictor_scale[k, i]
-    product(scratch, model.predictor[k], out)
 
 
 @kernel
@@ -115,10 +110,12 @@ def advance(
 ) -> None:
     """Decode one block into `out`, and put the next context into `after`."""
     detail = np.empty(SIZE, np.float32)
-    predict(model, k, context, after, out)
+    for i in range(CONTEXT):
+        after[i] = context[i] * model.predictor_scale[k, i]
+    _product(after, model.predictor[k], out)
     for i in range(FACTORS):
         after[i] = scores[i] * size * model.axis_scale[k, i]
-    product(after[:FACTORS], model.axes[k], detail)
+    _product(after[:FACTORS], model.axes[k], detail)
     for j in range(SIZE):
         out[j] = min(max(out[j] + detail[j], -20), 60)
     for j in range(WIDTH):

@@ -186,7 +186,7 @@ def test_a_device_that_will_not_do_is_refused_with_those_that_would():
         choose_output(listed, "array")
 
 
-@pytest.mark.parametrize("seconds", [0.01, 4])
+@pytest.mark.parametrize("seconds", [0.8, 4])
 @pytest.mark.parametrize(
     ("mixing", "advice"),
     [

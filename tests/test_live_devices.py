@@ -151,7 +151,7 @@ def send(number):
 
 def record_until(fault, *options, mic, jack=False):
     """Return the take of a `record` that a shell command brings to an end after half a second."""
-    script = f'(until [ -e now ]; do sleep 0.05; done; {fault}) & "$@"; echo status $?'
+    script = f'(until [ -e now ]; do sleep 0.05; done; {fault}) >log 2>&1 & "$@"; echo status $?'
     command = ("sh", "-c", script, "sh", *BSS, "record", "-o", "take.wav", *options)
     with started(*command, mic=mic, jack=jack) as process:
         try:

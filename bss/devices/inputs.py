@@ -12,11 +12,10 @@ from bss.devices.portaudio import Device
 from bss.devices.streams import BLOCK
 from bss.errors import BssError
 from bss.files.reader import open_audio
-from bss.prepare.channels import choose_channels
+from bss.prepare.copies import find_copies
 from bss.prepare.recording import MIN_SECONDS, prepare
 from bss.prepare.survey import survey
 from bss.signal.base import Signal, blocks
-from bss.signal.resample import fit_length
 from bss.signal.views import Channels, Resampled
 
 Array = np.ndarray
@@ -54,10 +53,11 @@ class MicrophoneCheck:
         if self.passed:
             return
         # Pre-emphasis: in a quiet room, rumble would make neighbouring microphones look alike.
-        audio = np.diff(np.concatenate(self._blocks), axis=0)
-        audio = fit_length(audio, max(len(audio), round(MIN_SECONDS * self._rate)))
-        steady = np.zeros(audio.shape[1], bool)  # hiss is all that a quiet room gives
-        signals = len(choose_channels(audio, survey(audio, self._rate), steady)[0])
+        audio = np.diff(np.nan_to_num(np.concatenate(self._blocks), posinf=0, neginf=0), axis=0)
+        sounding = audio[:, audio.any(axis=0)]  # hiss counts: the room may be quiet
+        signals = sounding.shape[1]
+        if signals > 1 and self._seconds >= MIN_SECONDS:  # a shorter take is too short to tell
+            signals -= len(find_copies(sounding, survey(sounding, self._rate)))
         self.passed = signals >= min(2, audio.shape[1])
         if self.passed or not final:
             return

@@ -20,6 +20,8 @@ RUNS = [
     "batch.py",
     "live.py",
     "live.py --soak 10",
+    "mixing.py",
+    "mixing.py 1 10",
     "models.py",
     "scores.py",
     "plots.py",

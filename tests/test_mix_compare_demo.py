@@ -1,12 +1,15 @@
 """The `mix`, `compare` and `demo` commands."""
 
 import re
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile as sf
 
+import bss
+from bss.files.turns import read_rttm
 from bss.recordings import voices
 from bss.signal.resample import resample
 
@@ -66,6 +69,38 @@ def test_responses_come_from_a_folder_or_one_by_one(cli):
     assert "3 sources and 1 for --responses; give the option once for each" in once.refusal
 
 
+def test_a_conversation_is_the_one_that_python_makes_and_comes_with_its_turns(cli):
+    hum = np.random.default_rng(0).standard_normal((4000, 2), np.float32)
+    save("hum.wav", hum, 8000)
+    options = "--take-turns", "--sway", 0.03, "--noise", "hum.wav", "--images", "im"
+    report = cli("mix", *TWO, "-o", "a talk.wav", *options, "--json").json
+    assert (report["room"]["rt60"], report["snr"], report["noise"]) == (0.3, 20, "hum.wav")
+    mixed = bss.mix(VOICES[:, :2], RATE, take_turns=True, sway=0.03, noise=hum, noise_rate=8000)
+    gain = 10 ** (report["gain_db"] / 20)
+    np.testing.assert_allclose(load("a talk.wav"), gain * mixed.mixture, atol=1e-7)
+    np.testing.assert_allclose(load("im/source-2.wav"), gain * mixed.images[1], atol=1e-7)
+    turns = [list(map(tuple, own)) for own in report["turns"]]
+    assert turns == list(map(list, mixed.turns))
+    assert read_rttm(Path("im/turns.rttm")) == {"source-1": turns[0], "source-2": turns[1]}
+
+    assert "is an input" in cli("mix", *TWO, "-o", "hum.wav", *options, "--force").refusal
+    assert cli("mix", *TWO, "-o", "b.wav", *options[-2:], "--force", "--json").json["turns"] is None
+    assert not Path("im/turns.rttm").exists()
+
+
+def test_memory_does_not_grow_with_the_length(cli):
+    save("room.wav", np.eye(50, 2))
+    options = "--take-turns", "--noise", "ann.wav", "--responses", "room.wav", "--images", "im"
+    peaks = []
+    for repeats in 1, 20, 80:  # the first run imports
+        save("long.wav", np.tile(VOICES[:, 0], repeats))
+        tracemalloc.start()
+        assert cli("mix", "long.wav", "-o", "m.wav", *options, "--force").code == 0
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < Path("long.wav").stat().st_size / 4
+
+
 def test_outputs_need_force_which_also_clears_older_images(cli):
     cli("mix", *TWO, "ann.wav", "-o", "m.wav", "--images", "im")
     assert "--force" in cli("mix", *TWO, "-o", "m.wav").refusal
@@ -86,6 +121,9 @@ def test_outputs_need_force_which_also_clears_older_images(cli):
         (["--rt60", 9], "too many echoes"),
         (["--matrix", "1 0; 0 1", "--room", "5x4x3"], "one way"),
         (["--mic-positions", "1 1 1", "--spacing", 0.1], "replaces"),
+        (["--matrix", "1 0; 0 1", "--sway", 0.05], "cannot sway"),
+        (["--noise", "absent.wav"], "absent.wav does not exist"),
+        (["--noise", "nan.wav", "--rt60", 0, "--take-turns"], "nan.wav has samples that are not"),
         (["missing.wav"], "missing.wav does not exist"),
         (["nan.wav"], "nan.wav has samples that are not finite"),
     ],

@@ -96,6 +96,18 @@ def test_a_room_needs_an_audio_rate():
         bss.mix(CLICK, 100, rt60=0.3)
 
 
+def test_a_long_matrix_mix_has_the_very_samples_of_one_made_whole():
+    rng = np.random.default_rng(0)
+    low, high = (rng.standard_normal((n, 1), np.float32) for n in (300_001, 200_000))
+    gains = np.float32([[1, 0.3], [-0.7, 0.9]])
+    mixed = bss.mix([low, high], [RATE, 24000], matrix=gains, snr=10, seed=4)
+    clean = resample(low, RATE, 24000) * gains[:, 0]
+    clean[: len(high)] += high * gains[:, 1]
+    np.testing.assert_array_equal(mixed.images.sum(axis=0), clean)
+    noise = np.random.default_rng(4).standard_normal(clean.shape, np.float32)
+    np.testing.assert_allclose(mixed.mixture, clean + noise * clean.std() / 10**0.5, atol=0.01)
+
+
 def test_responses_are_convolved():
     responses = list(np.random.default_rng(0).standard_normal((3, 50, 2)))
     mixed = bss.mix(VOICES, RATE, responses=responses)
@@ -116,6 +128,16 @@ def test_a_response_at_another_rate_keeps_its_gain_and_timing():
         ({"matrix": np.eye(3), "mics": 2}, "2 x 3, not 3 x 3"),
         ({"matrix": np.full((3, 3), np.nan)}, "finite"),
         ({"matrix": np.eye(3), "rt60": 0.3}, "one way"),
+        ({"matrix": [[1, 2, 3], [4, 5]]}, "matrix must hold .* as many in every row"),
+        ({"matrix": "1 2 3"}, "only real numbers"),
+        ({"matrix": 1j * np.eye(3)}, "only real numbers"),
+        ({"room": Room(microphones=[[1, 1, 1], [2, 2]])}, "microphone positions must hold"),
+        ({"room": Room(sources=[[1, 1, 1], [2, 2]])}, "source positions must hold"),
+        ({"responses": [CLICK] * 3, "response_rate": 44.1}, "whole Hz"),
+        ({"matrix": np.eye(3), "sway": 0.05}, "cannot sway in a matrix"),
+        ({"sway": 5}, "from 0 to 0.5 m"),
+        ({"noise": np.zeros(100), "rt60": 0}, "noise is silent"),
+        ({"noise": [0, np.inf], "rt60": 0}, "noise has samples that are not finite"),
         ({"mics": 0}, "from 1"),
         ({"snr": np.nan}, "SNR"),
         ({"seed": -1}, "seed"),

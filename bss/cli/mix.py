@@ -1,6 +1,10 @@
 """`bss mix`."""
 
+import logging
 import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +18,7 @@ from bss.files.staging import numbered_files, staged
 from bss.views.terminal import progress_bar
 
 if TYPE_CHECKING:
-    import numpy as np
+    from bss.mixing.sounds import Sound
 
 
 class Array(StrEnum):
@@ -48,19 +52,29 @@ def _point(text: str | None, option: str, sample: str) -> list[float] | None:
     return [number for row in rows for number in row] if rows else None
 
 
-def _read(paths: list[Path]) -> "tuple[list[np.ndarray], list[int]]":
-    from bss.files.reader import read_audio
-    from bss.mixing.mixer import as_columns
+@contextmanager
+def _opened(path: Path, scratch: Path) -> "Iterator[Sound]":
+    from bss.files.reader import open_audio
+    from bss.mixing.sounds import Sound
 
-    files = [read_audio(path) for path in paths]
-    audio = [as_columns(file[0], str(path)) for file, path in zip(files, paths, strict=True)]
-    return audio, [rate for _, rate in files]
+    with open_audio(path, scratch) as audio:
+        for note in audio.notes:
+            logging.getLogger("bss").warning(note)
+        yield Sound(str(path), audio, audio.rate)
+
+
+def _one_by_one(paths: Sequence[Path], scratch: Path) -> "Generator[Sound, None, None]":
+    """Yield each file while it is open: a folder may hold more than can be open at once."""
+    for path in paths:
+        with _opened(path, scratch) as sound:
+            yield sound
 
 
 @app.command(
     epilog=example(
         'bss mix ann.wav bob.wav -o mix.wav --matrix "1 .5; .4 1"',
         "bss mix ann.wav bob.wav -o mix.wav --mics 4 --rt60 0.4 --snr 30 --images images",
+        "bss mix ann.wav bob.wav -o talk.wav --take-turns --sway 0.05 --noise cafe.wav",
     )
 )
 def mix(
@@ -94,8 +108,18 @@ def mix(
     mic_positions: Annotated[
         str | None, _option('"X Y Z; ..."', "Where each microphone is, in place of an array.")
     ] = None,
-    snr: Annotated[float | None, _option("DB", "Add sensor noise this far down.", "none")] = None,
-    seed: Annotated[int, _option("N", "Decides the random matrix, positions and noise.")] = 0,
+    sway: Annotated[
+        float, _option("METRES", "How far heads wander; 0.05 is like a person who sits.")
+    ] = 0.0,
+    take_turns: Annotated[
+        bool, typer.Option("--take-turns", help="Cut the sources into a conversation.")
+    ] = False,
+    noise: Annotated[Path | None, _option("FILE", "Noise to be heard from all around.")] = None,
+    snr: Annotated[
+        float | None,
+        _option("DB", "How far down --noise is, or else add sensor noise.", "20 with --noise"),
+    ] = None,
+    seed: Annotated[int, _option("N", "Decides all that is random.")] = 0,
     images: Annotated[
         Path | None, _option("DIR", "Also write each source alone, as the microphones hear it.")
     ] = None,
@@ -106,11 +130,16 @@ def mix(
     """Mix recordings onto several microphones.
 
     Mixes by --matrix, through --responses, or in a simulated room if --rt60 or any option about
-    the room is given. With none of them, it draws a random matrix.
+    the room is given. With none of them, it draws a random matrix, but --sway and --noise take
+    the default room. With --take-turns, --images also gets the true turns, in turns.rttm.
     """
-    from bss import mixing
+    from bss.files.scratch import scratch_space
     from bss.files.sources import expand_folders
+    from bss.files.turns import rttm
     from bss.files.writer import write_audio
+    from bss.mixing import Room
+    from bss.mixing.arrangement import arrange
+    from bss.mixing.scene import render
     from bss.views.mixture import describe_mixture, show_mixture
 
     if mic_positions is not None and (array, spacing, centre) != (None, None, None):
@@ -137,27 +166,42 @@ def mix(
     if output.resolve() in {path.resolve() for path in image_paths}:
         raise BssError(f"{output} is also the name of an image; give the mixture another.")
 
-    with staged([output, *image_paths], force=force, inputs=[*sources, *responses]) as stage:
+    turns_paths = [images / "turns.rttm"] if images and take_turns else []
+    outputs = [output, *image_paths, *turns_paths]
+    inputs, folder = [*sources, *responses, *([noise] if noise else [])], output.parent
+
+    with staged(outputs, force=force, inputs=inputs) as stage, scratch_space(output) as allocate:
         if images:
             stage.hold(images, recording=output)
             stage.supersede(numbered_files(images))
-        filters, filter_rates = _read(responses)
-        with progress_bar("Mixing") as progress:
-            mixed = mixing.mix(
-                *_read(sources),
+        filters = [replace(one, audio=one.read()) for one in _one_by_one(responses, folder)]
+        with ExitStack() as stack:
+            scene = arrange(
+                stack.enter_context(closing(_one_by_one(sources, folder))),
+                allocate,
                 mics=mics,
                 matrix=gains,
                 rt60=rt60,
-                room=mixing.Room(**layout) if layout else None,
+                room=Room(**layout) if layout else None,
                 responses=filters or None,
-                response_rate=filter_rates,
+                sway=sway,
+                take_turns=take_turns,
+                noise=stack.enter_context(_opened(noise, folder)) if noise else None,
                 snr=snr,
                 seed=seed,
-                progress=progress,
+                progress=stack.enter_context(progress_bar("Preparing")),
             )
-        files = {output: mixed.mixture, **dict(zip(image_paths, mixed.images, strict=False))}
-        gain = write_audio(stage, files, mixed.rate, format)
-    summary = describe_mixture(mixed, sources, output, image_paths, snr, gain)
+        format = output_format(output, format, scene.shape[1])
+        files = {path: allocate(*scene.shape) for path in (output, *image_paths)}
+        with progress_bar("Mixing") as progress:
+            render(scene, files[output], [files[path] for path in image_paths], allocate, progress)
+            gain = write_audio(stage, files, scene.rate, format)
+        for path in turns_paths:
+            turns = {
+                image.stem: own for image, own in zip(image_paths, scene.turns or (), strict=True)
+            }
+            stage.write_bytes(path, rttm(output.stem, turns).encode())
+    summary = describe_mixture(scene, sources, noise, output, image_paths, gain)
     if json:
         print_json(summary)
     else:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bss.errors import BssError
+from bss.mixing.sounds import as_numbers
 from bss.signal.base import Progress
 
 SOUND_SPEED = 343.0
@@ -35,7 +36,7 @@ class Room:
 
 def furnish(room: Room, sources: int, mics: int, rng: np.random.Generator) -> Room:
     """Return the room with every position filled in and checked."""
-    size = np.asarray(room.size, float)
+    size = as_numbers(room.size, "The size of the room")
     if size.shape != (3,) or not np.all((size >= SIDES[0]) & (size <= SIDES[1])):
         raise BssError(
             f"A room needs three sides of {SIDES[0]:g} to {SIDES[1]:g} m, not {_spell(size)}."
@@ -58,7 +59,7 @@ def _array(room: Room, size: np.ndarray, mics: int) -> np.ndarray:
     # Off the room's axes, where echoes from opposite walls would arrive together.
     centre = np.array([0.48 * size[0], 0.43 * size[1], min(1.2, 0.42 * size[2])])
     if room.centre is not None:
-        centre = _inside(np.atleast_2d(room.centre), 1, size, "array")[0]
+        centre = _inside(np.atleast_2d(as_numbers(room.centre, "The centre")), 1, size, "array")[0]
     spacing = min(0.08, 0.8 / mics) if room.spacing is None else room.spacing
     if not 0 < spacing < np.inf:
         raise BssError(f"The spacing of the microphones must be above 0 m, not {spacing:g}.")
@@ -84,7 +85,7 @@ def _around(
 
 
 def _inside(positions: ArrayLike, count: int, size: np.ndarray, kind: str) -> np.ndarray:
-    points = np.array(positions, float)
+    points = as_numbers(positions, f"The {kind} positions").copy()
     if points.shape != (count, 3):
         raise BssError(f"Give {count} {kind} position{'s' * (count != 1)} of x, y and z in metres.")
     for number, point in enumerate(points, 1):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bss.signal.base import Signal, blocks
+from bss.mixing.activity import frame_power
+from bss.signal.base import Signal
 
 _STEP = 0.02  # seconds; turns are cut at the quietest such step near their drawn length
 _FADE = 0.01  # seconds
@@ -41,7 +42,7 @@ def take_turns(
     usual: the median length of a turn in seconds.
     """
     step = max(1, round(_STEP * rate))
-    power = [_power(each, step) for each in speech]
+    power = [frame_power(each, step) for each in speech]
     turns: list[list[Turn]] = [[] for _ in speech]
 
     def said(talker: int) -> int:
@@ -69,12 +70,6 @@ def take_turns(
     return turns
 
 
-def _power(speech: Signal, step: int) -> np.ndarray:
-    """Return the energy in each whole run of `step` samples."""
-    runs = (block[: len(block) // step * step] for block in blocks(speech, 1024 * step))
-    return np.concatenate([np.square(run.reshape(-1, step)).sum(1) for run in runs])
-
-
 class InTurns:
     """One talker's part in a conversation, (length, 1): their turns, with silence between."""
 
@@ -84,7 +79,7 @@ class InTurns:
 
     def __getitem__(self, samples: slice, /) -> np.ndarray:
         start, stop, _ = samples.indices(self.shape[0])
-        audio = np.zeros((stop - start, 1), np.float32)
+        audio = np.zeros((max(stop - start, 0), 1), np.float32)
         for turn in self._turns:
             first, end = max(start, turn.at), min(stop, turn.end)
             if first < end:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from bss.files.writer import gain_note
-from bss.mixing import Mixture
+from bss.mixing.scene import Scene, Turns
 from bss.views.terminal import say
 
 
@@ -24,26 +24,39 @@ class MixSummary:
     channels: int
     matrix: np.ndarray | None
     room: dict[str, object] | None
+    sway: float
+    turns: Sequence[Turns] | None  # in the order of `sources`
+    noise: Path | None
     snr: float | None
     gain_db: float  # applied to the mixture and the images alike
 
 
 def describe_mixture(
-    mixed: Mixture,
+    scene: Scene,
     sources: Sequence[Path],
+    noise: Path | None,
     output: Path,
     images: Sequence[Path],
-    snr: float | None,
     gain: float,
 ) -> MixSummary:
     room: dict[str, object] | None = None
-    if mixed.room:
-        room = {name: getattr(mixed.room, name) for name in ("size", "sources", "microphones")}
-        room["rt60"] = mixed.rt60
-    samples, mics = mixed.mixture.shape
-    seconds, gain_db = samples / mixed.rate, 20 * math.log10(gain)
+    if scene.room:
+        room = {name: getattr(scene.room, name) for name in ("size", "sources", "microphones")}
+        room["rt60"] = scene.rt60
     return MixSummary(
-        output, sources, images, mixed.rate, seconds, mics, mixed.matrix, room, snr, gain_db
+        output=output,
+        sources=sources,
+        images=images,
+        rate=scene.rate,
+        seconds=scene.shape[0] / scene.rate,
+        channels=scene.shape[1],
+        matrix=scene.matrix,
+        room=room,
+        sway=scene.sway,
+        turns=scene.turns,
+        noise=noise,
+        snr=scene.snr,
+        gain_db=20 * math.log10(gain),
     )
 
 
@@ -68,9 +81,17 @@ def show_mixture(summary: MixSummary) -> None:
         say(f"Microphones at {_spell(room['microphones'])}.")
     else:
         say("Mixed through the measured responses.")
-    if summary.snr is not None:
+    if summary.sway:
+        say(f"Each head sways by {summary.sway:g} m.")
+    if summary.turns is not None:
+        total = sum(map(len, summary.turns))
+        say(f"The conversation has {total} turn{'s' * (total != 1)}.")
+    if summary.noise:
+        say(f"Added {summary.noise} from all around, at an SNR of {summary.snr:g} dB.")
+    elif summary.snr is not None:
         say(f"Added sensor noise at an SNR of {summary.snr:g} dB.")
     if summary.images:
-        say(f"Each source alone is in {summary.images[0].parent}.")
+        also = ", with turns.rttm" * (summary.turns is not None)
+        say(f"Each source alone is in {summary.images[0].parent}{also}.")
     if note := gain_note(10 ** (summary.gain_db / 20)):
         say(note)

@@ -1,8 +1,11 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from microphones import RATE, Looped, heard, hiss, recorder, room, snr, talkers
 
 from bss import BssError
+from bss.prepare.sync import drift
 from bss.prepare.sync.alignment import synchronise
 from bss.signal.warp import Piece, Warped
 
@@ -73,9 +76,9 @@ def test_files_in_step_are_untouched(mix):
 )
 def test_offset_drift_and_rate_are_corrected(late, ppm, rate):
     result = joined(A, recorder(B, late, ppm, rate), rates=[RATE, rate])
-    found = result.recorders[1]
-    assert found.offset == pytest.approx(late * (1 + ppm * 1e-6), abs=0.001)
-    assert found.drift_ppm == pytest.approx(ppm, abs=0.5)
+    second = result.recorders[1]
+    assert second.offset == pytest.approx(late * (1 + ppm * 1e-6), abs=0.001)
+    assert second.drift_ppm == pytest.approx(ppm, abs=0.5)
     assert np.array_equal(result.signal[:][:, :1], A)
     assert match(B[3 * RATE :, 0], result.signal[3 * RATE :][:, 1]) > 28
     said = " ".join(result.notes)
@@ -84,10 +87,10 @@ def test_offset_drift_and_rate_are_corrected(late, ppm, rate):
 
 
 @pytest.mark.parametrize("mix", [room(IN_TURN, spacing=12), bleeding()])
-def test_drift_is_found_across_turns_and_through_weak_bleed(mix):
-    found = joined(mix[:, :1], recorder(mix[:, 1:], 0.5, -90)).recorders[1]
-    assert found.drift_ppm == pytest.approx(-90, abs=1)
-    assert (found.offset, found.drops) == (pytest.approx(0.5, abs=0.01), ())
+def test_drift_is_second_across_turns_and_through_weak_bleed(mix):
+    second = joined(mix[:, :1], recorder(mix[:, 1:], 0.5, -90)).recorders[1]
+    assert second.drift_ppm == pytest.approx(-90, abs=1)
+    assert (second.offset, second.drops) == (pytest.approx(0.5, abs=0.01), ())
 
 
 def test_a_late_start_alone_moves_whole_samples():
@@ -113,13 +116,28 @@ def test_dropped_samples_get_a_stand_in():
     assert 0.5 < both[lost, 1].std() / B[lost].std() < 1.5
 
 
-def test_sound_outside_the_first_file_is_named():
-    result = joined(A[RATE : 5 * RATE], B)
-    assert result.signal.shape == (4 * RATE, 2)
-    assert [note[:22] for note in result.notes[1:]] == [
-        "The first 1.00 s of b ",
-        "The last 3.00 s of b l",
-    ]
+def test_the_timeline_runs_on_to_the_end_of_the_last_recorder():
+    result = joined(A[: 3 * RATE], B[RATE : 6 * RATE], C[4 * RATE :])
+    assert (result.lead_in, result.signal.shape[0]) == (0, pytest.approx(len(A), abs=16))
+    assert match(C[5 * RATE : -99, 0], result.signal[5 * RATE : len(C) - 99][:, 2]) > 20
+    assert result.coverage.edges / RATE == pytest.approx([0, 1, 3, 4, 6, 8], abs=0.002)
+    assert "The outputs end with c, 5.00 s after a." in result.notes
+
+
+@pytest.mark.parametrize(
+    ("first", "other", "lead_in"),
+    [
+        (A[2 * RATE : 5 * RATE], B, 2),
+        (A[2 * RATE :], B[: 5 * RATE], 0),
+        (A, recorder(B, -3), 0),
+        (A, np.vstack([0.05 * np.sin(np.arange(RATE)[:, None] ** 1.5 / 500), B]), 1),
+    ],
+)
+def test_the_timeline_starts_with_a_longer_recorder_that_has_sound_earlier(first, other, lead_in):
+    result = joined(first, other)
+    assert result.lead_in == pytest.approx(lead_in, abs=0.002)
+    assert np.array_equal(result.signal[round(result.lead_in * RATE) :][: len(first), :1], first)
+    assert ("The outputs start with b" if lead_in else "were not used") in result.notes[0]
 
 
 def test_the_channels_of_one_file_move_together():
@@ -130,8 +148,8 @@ def test_the_channels_of_one_file_move_together():
 
 def test_a_file_is_placed_by_another_if_it_shares_nothing_with_the_first():
     one, two = talkers(8)[:, :1], talkers(8)[:, 1:2]
-    found = joined(one, recorder(two, 1), recorder(one + two, 0.25)).recorders
-    assert [recorder.offset for recorder in found] == pytest.approx([0, 1, 0.25], abs=1e-4)
+    second = joined(one, recorder(two, 1), recorder(one + two, 0.25)).recorders
+    assert [recorder.offset for recorder in second] == pytest.approx([0, 1, 0.25], abs=1e-4)
 
 
 @pytest.mark.parametrize("lost", [64, 512, RATE])
@@ -170,16 +188,80 @@ def test_damage_is_repaired_before_resampling_spreads_it():
     assert match(joined(A, clean).signal[:][:, 1], result.signal[:][:, 1]) > 26
 
 
-def test_minutes_of_audio_are_aligned_finely_in_bounded_reads():
-    length = 100 * RATE
+@cache
+def conversation(seconds=100):
+    length = seconds * RATE
     turns = (np.arange(length)[:, None] // (9 * RATE) + [0, 1]) % 2
     syllables = np.random.default_rng(1).random((length // 2000, 2)).repeat(2000, axis=0) ** 3
-    mix = room(hiss((length, 2), 0.1, 2) * turns * syllables)
+    return room(hiss((length, 2), 0.1, 2) * turns * syllables)
+
+
+def test_minutes_of_audio_are_aligned_finely_in_bounded_reads():
+    mix = conversation()
     other = recorder(mix[:, 1:], 31, -143.21)
-    files = Looped(mix[:, :1], length), Looped(other, len(other))
-    found = joined(*files).recorders[1]
-    assert (found.drift_ppm, found.drops) == (pytest.approx(-143.21, abs=0.03), ())
+    files = Looped(mix[:, :1], len(mix)), Looped(other, len(other))
+    second = joined(*files).recorders[1]
+    assert (second.drift_ppm, second.drops) == (pytest.approx(-143.21, abs=0.03), ())
     assert max(file.longest for file in files) <= 1 << 19
+
+
+@pytest.mark.parametrize(("seconds", "drifts"), [(24, [20, 60]), (90, [-50, -45, -80])])
+def test_a_drift_that_changes_is_followed(seconds, drifts):
+    mix = conversation()[: seconds * RATE]
+    size, steps = len(mix) // len(drifts), 1 / (1 + np.array(drifts) * 1e-6)
+    places = size * np.append(0, np.cumsum(steps))
+    pieces = [Piece(k * size, (k + 1) * size, places[k], step) for k, step in enumerate(steps)]
+    result = joined(mix[:, :1], Warped(mix[:, 1:], len(mix), pieces)[:])
+    assert match(mix[:-999, 1], result.signal[: len(mix) - 999][:, 1]) > 25
+    assert "The drift of b varies" in result.notes[-1] and not result.recorders[1].drops
+
+
+@pytest.mark.parametrize("late", [0, 0.5])
+def test_talkers_who_sway_and_take_turns_are_no_drift(late):
+    dry, mix = conversation()[: 30 * RATE, :1], 0
+    for seat in (0, 1):
+        image = heard(dry[:, 0] * (np.arange(len(dry)) // (5 * RATE) % 2 == seat), seat, spacing=40)
+        # The talker's distance from the second microphone wanders by 5 cm.
+        places = 2.5 * np.random.default_rng(seat).standard_normal(11) + 3 * RATE * np.arange(11)
+        pieces = [
+            Piece(3 * RATE * k, 3 * RATE * (k + 1), place, step)
+            for k, (place, step) in enumerate(zip(places, np.diff(places) / 3 / RATE, strict=False))
+        ]
+        mix += np.hstack([image[:, :1], Warped(image[:, 1:], len(dry), pieces, taps=16)[:]])
+    second = joined(mix[:, :1], recorder(mix[:, 1:], late)).recorders[1]
+    assert (second.offset, second.drift_ppm, second.drops) == (
+        pytest.approx(late, abs=0.003),
+        0,
+        (),
+    )
+
+
+def test_recorders_far_apart_are_lined_up_between_their_talkers():
+    one, two = IN_TURN.T
+    leaks = [0.3 * np.roll(heard(other, k)[:, 0], 240) for k, other in enumerate((two, one))]
+    mix = IN_TURN + np.column_stack(leaks) + hiss(IN_TURN.shape, 1e-4)
+    second = joined(mix[:, :1], recorder(mix[:, 1:], 0.5)).recorders[1]
+    assert (second.offset, second.drops) == (pytest.approx(0.5, abs=0.001), ())
+
+
+def test_the_agreement_kernel_is_its_formula():
+    level, phase = np.random.default_rng(0).normal(0, 0.3, (2, 5, 9)).astype(np.float32)
+    omega, sums = np.linspace(1, 2, 9, dtype=np.float32), np.zeros((4, 5, 5))
+    drift._compare(level, np.cos(phase), np.sin(phase), omega, sums)
+    turn = phase[:, None] - phase
+    agreement = 1 / (drift._TOLERANCE + (level[:, None] - level) ** 2 + 2 - 2 * np.cos(turn))
+    weight = agreement**2 * omega
+    bend = np.cos(turn) - 4 * np.sin(turn) ** 2 * agreement
+    terms = [agreement, -weight * np.sin(turn), weight * omega, weight * omega * bend]
+    assert sums == pytest.approx(np.tril(np.sum(terms, axis=-1), -1), rel=1e-3, abs=1e-3)
+
+
+def test_the_interpolation_kernel_is_a_windowed_sinc():
+    wave, places = hiss((400, 1), 1), 100.37 + 0.77 * np.arange(200)
+    time = np.arange(400) - places[:, None]
+    taps = np.sinc(time) * np.i0(8 * np.sqrt(np.maximum(1 - (time / 8) ** 2, 0))) * (abs(time) < 8)
+    view = Warped(wave, 200, [Piece(0, 200, 100.37, 0.77)], taps=16)
+    assert snr(taps @ wave / taps.sum(axis=1, keepdims=True), view[:]) > 80
 
 
 @pytest.mark.parametrize("step", [0.5, 1.0002, 2.75625])

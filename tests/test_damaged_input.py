@@ -2,7 +2,6 @@
 
 from functools import cache, partial
 
-import av
 import numpy as np
 import pytest
 import soundfile as sf
@@ -118,14 +117,16 @@ def test_gaps_anywhere_keep_every_sample_in_its_place():
             assert runs.restored(1000) == covered[999:1000][0, 0]
 
 
-def test_mono_tracks_of_a_video_are_named(cli, tmp_path):
-    with av.open(str(tmp_path / "a.mp4"), "w") as file:
-        streams = [file.add_stream("aac", RATE, layout="mono") for _ in MIX.T]
-        for stream, wave in zip(streams, MIX.T, strict=True):
-            frame = av.AudioFrame.from_ndarray(wave[None].copy(), "flt", "mono")
-            frame.sample_rate, frame.pts = RATE, 0
-            file.mux([*stream.encode(frame), *stream.encode()])
-    assert "2 sound tracks" in cli("separate", tmp_path / "a.mp4", "-o", tmp_path / "out").refusal
+def test_outputs_hold_the_sound_of_a_longer_second_recorder(cli, tmp_path):
+    files = [
+        save(tmp_path / "a.wav", MIX[RATE:-RATE, :1], RATE),
+        save(tmp_path / "b.wav", MIX[:, 1:], RATE),
+    ]
+    report = cli("separate", *files, "-o", tmp_path / "out", "--json").json
+    assert (report["lead_in"], report["seconds"]) == pytest.approx((1, 6), abs=0.002)
+    whole = sum(sf.read(path)[0] for path in (tmp_path / "out").glob("*.wav"))
+    for part in (slice(RATE // 2), slice(-RATE // 2, None)):
+        assert whole[part].std() == pytest.approx(MIX[part, 1].std(), rel=0.5)
 
 
 def test_the_nearest_recorder_does_not_depend_on_its_gain(cli, tmp_path):

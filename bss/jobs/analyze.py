@@ -19,6 +19,7 @@ from bss.prepare.recording import prepare
 from bss.prepare.sync.alignment import synchronise
 from bss.separation.matrix.choice import fit_if_instantaneous
 from bss.signal.base import Progress
+from bss.signal.views import Channels, Spans
 
 MAX_CASES = 10**10
 
@@ -129,10 +130,14 @@ def _read_recording(paths: Sequence[Path], columns: Sequence[str]) -> tuple[Tabl
     with ExitStack() as stack:
         files = [stack.enter_context(open_audio(path)) for path in paths]
         joined = synchronise(files, [file.rate for file in files], list(map(str, paths)))
-        samples, channels = joined.signal.shape
         notes = [*(note for file in files for note in file.notes), *joined.notes]
-        names = [f"channel {index + 1}" for index in range(channels)]
+        names = [f"channel {index + 1}" for index in range(joined.signal.shape[1])]
         used = column_indices(paths[0], columns, names)
+        signal = Spans(Channels(joined.signal, used), joined.coverage.of(used).complete())
+        if not (samples := signal.shape[0]):
+            raise BssError("The recorders never all run at once; analyse fewer of them.")
+        if samples < joined.signal.shape[0]:
+            notes.append("Used only the time in which every recorder was running.")
         starts, length, rate = [0], samples, files[0].rate
         if samples * len(used) > _MOST_VALUES:
             length = min(math.ceil(_STRETCH * rate), _MOST_VALUES // len(used))
@@ -140,7 +145,7 @@ def _read_recording(paths: Sequence[Path], columns: Sequence[str]) -> tuple[Tabl
             starts = np.linspace(0, samples - length, count, dtype=int).tolist()
             seconds = length * count / rate
             notes.append(f"Used {seconds:.3g} s, in stretches spread over the whole recording.")
-        values = np.vstack([joined.signal[at : at + length][:, used] for at in starts], dtype=float)
+        values = np.vstack([signal[at : at + length] for at in starts], dtype=float)
     finite = np.isfinite(values)
     values[:, 2 * finite.sum(axis=0) < len(values)] = 0  # a channel made of NaN is dead
     whole = np.isfinite(values).all(axis=1)

@@ -13,7 +13,7 @@ from bss.files.reader import AudioFile, open_audio
 from bss.files.staging import Stage, numbered_files
 from bss.files.writer import ColumnWriter, gain_note
 from bss.limits import MAX_CHANNELS
-from bss.prepare.sync.alignment import Recorder, synchronise
+from bss.prepare.sync.alignment import Recorder, Synchronised, synchronise
 from bss.separation.pipeline import check_plan, separate_stream
 from bss.separation.result import Output, Verdict
 from bss.separation.room.clip import Plan
@@ -67,6 +67,7 @@ class Summary:
     track_names: tuple[str, ...]  # and what its file calls it, if anything
     rate: int
     seconds: float
+    lead_in: float  # seconds by which the outputs start before the first input
     gain_db: float
     converged: bool | None
     mixing: np.ndarray | None
@@ -108,7 +109,7 @@ def separated(
         picked = [channel - 1 for channel in used]
         signal = Channels(joined.signal, picked)
 
-        start = start_time(files, joined.recorders)
+        start = start_time(files, joined)
         writer = ColumnWriter(stage, folder / "source-1.wav", signal.shape[0], rate, start=start)
         report, columns = separate_stream(
             signal,
@@ -141,6 +142,7 @@ def separated(
             track_names=tuple(name for file in files for name in file.track_names),
             rate=rate,
             seconds=signal.shape[0] / rate,
+            lead_in=joined.lead_in,
             gain_db=gain_db,
             converged=report.converged,
             mixing=report.mixing,
@@ -149,11 +151,11 @@ def separated(
         yield summary, joined.signal
 
 
-def start_time(files: Sequence[AudioFile], recorders: Sequence[Recorder]) -> float | None:
+def start_time(files: Sequence[AudioFile], joined: Synchronised) -> float | None:
     """Return when the outputs start, in seconds since midnight, by the first file that tells."""
-    for file, recorder in zip(files, recorders, strict=True):
+    for file, recorder in zip(files, joined.recorders, strict=True):
         if file.start is not None:
-            start = file.start - recorder.offset
+            start = file.start - recorder.offset - joined.lead_in
             return start if start >= 0 else start % (24 * 3600)
     return None
 

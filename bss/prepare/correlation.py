@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.fft
 
-from bss.prepare.survey import Channel
+from bss.prepare.survey import Channel, evenly
 from bss.signal.base import Signal, as_float
 from bss.signal.stft import istft, stft
 from bss.signal.warp import Piece, Warped
@@ -17,6 +17,7 @@ SIGNIFICANT = 8.0
 """A correlation, in standard deviations of chance, that no search over lags meets by accident."""
 
 _WHITENING_SECONDS = 0.064  # resolves the harmonics of a voice
+_FEWEST = 6  # stretches from which a lag can be followed
 _FAINTEST = np.float32(1e-4)  # of the range; fainter spectra are rounding, and are not raised
 
 
@@ -28,6 +29,7 @@ class Mono:
     rate: float
     index: int
     surveyed: Channel
+    frame: int  # samples in a frame of the survey
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,6 +44,23 @@ class Mono:
         row /= np.float32(self.surveyed.span)
         row[~np.isfinite(row)] = 0
         return row
+
+    def overlap(self, other: "Mono", lag: float) -> tuple[float, float]:
+        """Return the times between which another channel, `lag` seconds later, runs too."""
+        return max(0, -lag), min(self.seconds, other.seconds - lag)
+
+    def stretches_with_sound(
+        self, start: float, stop: float, seconds: float, most: int
+    ) -> np.ndarray:
+        """Return the starts of stretches between two times, evenly spread over those with sound.
+
+        If hardly any has more than steady noise, that noise is the sound.
+        """
+        starts = np.linspace(start, stop - seconds, max(2, int((stop - start) / seconds)))
+        counts = np.append(0, np.cumsum(self.surveyed.active))
+        times = np.arange(len(counts)) * self.frame / self.rate
+        active = np.interp(starts + seconds, times, counts) > np.interp(starts, times, counts)
+        return evenly(starts[active] if active.sum() >= _FEWEST else starts, most)
 
     def read(self, start: float, count: int, rate: float, drift: float = 0.0) -> np.ndarray:
         """Return samples from `start` seconds on, at a rate, undoing a clock that is fast."""

@@ -28,11 +28,14 @@ def find_leads(signal: Signal, rate: int, surveyed: Survey) -> np.ndarray:
         return leads
     count, groups = connected_components(heard, directed=False)
     members = [np.flatnonzero(groups == group)[:_MEMBERS].tolist() for group in range(count)]
-    monos = [[Mono(signal, rate, c, surveyed.channels[c]) for c in each] for each in members]
+    monos = [
+        [Mono(signal, rate, c, surveyed.channels[c], surveyed.frame) for c in each]
+        for each in members
+    ]
     for group, (own, *_) in enumerate(monos):
         others = [mono for each in monos if each[0] is not own for mono in each][: 2 * _MEMBERS]
         if others:
-            leads[groups == group] = _lead(own, others, surveyed.frame / rate)
+            leads[groups == group] = _lead(own, others)
     return leads
 
 
@@ -41,9 +44,9 @@ def echo_lags(leads: np.ndarray, rate: int) -> list[int]:
     return [round((lead - _HEAD_START) * rate) if lead > ACOUSTIC else 0 for lead in leads]
 
 
-def _lead(own: Mono, others: list[Mono], frame_seconds: float) -> float:
+def _lead(own: Mono, others: list[Mono]) -> float:
     """Return the seconds until a channel's sound first reaches any of the others, or 0."""
-    times = np.flatnonzero(own.surveyed.active) * frame_seconds
+    times = np.flatnonzero(own.surveyed.active) * own.frame / own.rate
     starts = evenly(np.unique(times // _WINDOW_SECONDS), _WINDOWS) * _WINDOW_SECONDS
     count, reach = _WINDOW_SECONDS * _RATE, round(_LATEST_ECHO * _RATE)
     totals, energy = np.zeros((len(others), 2 * reach + 1)), 1.0

@@ -165,8 +165,13 @@ def _check_form(signal: Signal, rate: float, title: str) -> None:
         )
     if (kind := signal[:1].dtype).kind not in "fiu":
         raise BssError(f"The samples are of type {kind}; give real numbers.")
-    if shape[0] < MIN_SECONDS * rate:
-        seconds = np.floor(1000 * shape[0] / rate) / 1000
+    check_length(shape[0], rate, title)
+
+
+def check_length(samples: int, rate: float, title: str) -> None:
+    """Refuse audio that is too short to separate or to compare."""
+    if samples < MIN_SECONDS * rate:
+        seconds = np.floor(1000 * samples / rate) / 1000
         raise BssError(
             f"There is only {seconds:g} s of audio in {title}; at least {MIN_SECONDS} s is needed."
         )

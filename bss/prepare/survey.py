@@ -193,11 +193,11 @@ def _channel(tallies: Sequence[_Tally], frame: int, rate: float) -> Channel:
         clipped=below + above,
         silences=silences,
         envelope=envelope,
-        active=_active(envelope, rate / frame),
+        active=find_activity(envelope, rate / frame),
     )
 
 
-def _active(envelope: np.ndarray, rate: float) -> np.ndarray:
+def find_activity(envelope: np.ndarray, rate: float) -> np.ndarray:
     """Return a mask of the frames that rise above the noise floor, found by minimum statistics.
 
     Frames of digital silence are passed over, as they would make any noise look like a rise.

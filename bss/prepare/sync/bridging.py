@@ -14,17 +14,15 @@ from bss.signal.base import Signal
 from bss.signal.stft import hann, istft, stft, window_size
 from bss.signal.views import padded
 
-LONGEST_BRIDGE = 0.3  # seconds; the separator leaves longer gaps out of its fit
-
 _WINDOW_SECONDS = 0.128
-_FRAMES = 96
+_FRAMES = 96  # from which the filters are learnt
 _BLOCK = 64  # hops
 
 
 class Bridged:
     """A view of a signal whose `channels` are predicted from `donors` within the `gaps`.
 
-    The prediction is learnt from the samples in `whole`.
+    The prediction is learnt from the samples in `whole`, where there is no gap.
     """
 
     def __init__(

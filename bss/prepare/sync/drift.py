@@ -1,4 +1,4 @@
-"""Measuring how the lag between two recorders changes over time.
+"""Measuring to a small part of a sample how the lag between two recorders changes.
 
 While the lag is constant, a source has the same ratio between the two recorders in a frequency
 bin every time that it sounds. So the lag is corrected until as many pairs of moments as possible
@@ -17,10 +17,14 @@ from bss.prepare.sync.offset import MAX_DRIFT
 from bss.signal.stft import hann
 
 _RATE = 8000
-_SIZE = 2048
-_BINS = slice(24, 920)
+_SIZE = 2048  # a quarter of a second holds most of a room's echo
+_BINS = slice(24, 920)  # 100 to 3600 Hz
 _OMEGA = (2 * np.pi * _RATE / _SIZE * np.arange(_SIZE)[_BINS]).astype(np.float32)
 _TOLERANCE = np.float32(0.06)  # squared distance between log ratios at which agreement halves
+_GRID = 200e-6  # seconds of slip between drifts that are tried, which the bass cannot tell apart
+_EXACT = 3e-7  # seconds of change at which the fit stops
+_PASSES = 20
+_UNLIKE = 0.7  # the share of pairs of frames that are taken to hold different sources
 
 FRAME_SECONDS = _SIZE / _RATE
 
@@ -42,13 +46,15 @@ class Ratios:
         return replace(self, phase=self.phase + turn)
 
 
-def ratios(first: Mono, other: Mono, times: np.ndarray, lags: np.ndarray, drift: float) -> Ratios:
+def ratios(
+    first: Mono, other: Mono, times: np.ndarray, lags: np.ndarray, drifts: np.ndarray | float
+) -> Ratios:
     """Compare frames that start at `times` in the first recording and `lags` later in the other."""
     frames = [
-        [first.read(time, _SIZE, _RATE) for time in times],
-        [other.read(time, _SIZE, _RATE, drift) for time in times + lags],
+        (first.read(time, _SIZE, _RATE), other.read(time + lag, _SIZE, _RATE, drift))
+        for time, lag, drift in np.broadcast(times, lags, drifts)
     ]
-    spectra = scipy.fft.rfft(np.array(frames) * hann(_SIZE))[..., _BINS]
+    spectra = scipy.fft.rfft(np.array(frames) * hann(_SIZE)).swapaxes(0, 1)[..., _BINS]
     magnitude = np.abs(spectra) + 1e-12
     # Silent cells get levels that agree with nothing.
     apart = 1e3 * np.arange(1, len(times) + 1, dtype=np.float32)[:, None]
@@ -56,67 +62,47 @@ def ratios(first: Mono, other: Mono, times: np.ndarray, lags: np.ndarray, drift:
     return Ratios(level, np.angle(spectra[1] * spectra[0].conj()), _OMEGA)
 
 
-def agreement(found: Ratios, lags: np.ndarray) -> float:
-    """Return how well the frames agree if each is given a further lag."""
-    # Cubes keep the many pairs of unlike frames from outvoting the few that hold one source.
-    return float(np.sum(_pair_sums(found, lags)[0] ** 3))
-
-
-def search_drift(found: Ratios, times: np.ndarray) -> float:
+def search_drift(observed: Ratios, times: np.ndarray) -> float:
     """Return the steady drift under which the frames agree best, from the whole range."""
-    some = found.at(np.arange(0, len(found.omega), 3))
+    some = observed.at(np.arange(0, len(observed.omega), 3))
     times = times - times.mean()
-    steps = int(np.ceil(MAX_DRIFT * np.ptp(times) / 200e-6))
+    steps = int(np.ceil(MAX_DRIFT * np.ptp(times) / _GRID))
     drifts = np.linspace(-MAX_DRIFT, MAX_DRIFT, 2 * steps + 1)
-    start = drifts[np.argmax([agreement(some, drift * times) for drift in drifts])]
-    return float(fit_lags(some, times[:, None], np.array([start]))[0])
+    # Cubes keep the many pairs of unlike frames from outvoting the few that hold one source.
+    best = drifts[np.argmax([np.sum(_pair_sums(some, drift * times)[0] ** 3) for drift in drifts])]
+    return float(best + fit_lags(some.delayed(best * times), times[:, None])[0])
 
 
-def fit_lags(found: Ratios, basis: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Return the weights, near `start`, for which a further lag of basis @ weights agrees best."""
-    weights = start.astype(float)
-    sums = _pair_sums(found, basis @ weights)
-    for _ in range(20):
+def fit_lags(observed: Ratios, basis: np.ndarray) -> np.ndarray:
+    """Return the small weights for which a further lag of basis @ weights agrees best.
+
+    basis: (frames, weights).
+    """
+    scale = np.ptp(basis, axis=0) + 1e-30
+    basis, weights = basis / scale, np.zeros(basis.shape[1])
+    sums = _pair_sums(observed, basis @ weights)
+    for _ in range(_PASSES):
         trust = _trust(sums[0])
         total, pull, stiffness, curvature = sums * trust
         safe, true = (basis.T @ _laplacian(pairs) @ basis for pairs in (stiffness, curvature))
-        step = np.linalg.lstsq(safe, basis.T @ (pull.sum(axis=1) - pull.sum(axis=0)), 1e-12)[0]
+        step = np.linalg.lstsq(safe, basis.T @ (pull.sum(axis=1) - pull.sum(axis=0)), 1e-9)[0]
         # Reweighted least squares never overshoots, but creeps; Newton's length is tried first.
         safe_bend, true_bend = step @ safe @ step, step @ true @ step
         longer = step * safe_bend / max(true_bend, safe_bend / 4, 1e-300)
-        if np.ptp(basis @ longer) < 3e-7:
-            return weights + longer
-        sums = _pair_sums(found, basis @ (weights + longer))
+        if np.ptp(basis @ longer) < _EXACT:
+            return (weights + longer) / scale
+        sums = _pair_sums(observed, basis @ (weights + longer))
         if np.sum(sums[0] * trust) > total.sum():
             weights += longer
         else:
             weights += step
-            sums = _pair_sums(found, basis @ weights)
-    return weights
-
-
-def drift_error(found: Ratios, times: np.ndarray) -> float:
-    """Return the standard error of a drift that has been undone.
-
-    It is judged by how the bands differ on it, and by how near and far pairs of frames do: a
-    change of talker shifts the lag by the same amount however long ago it was, and drift does not.
-    """
-    band = np.arange(len(found.omega)) // 16 % 8
-    parts = [found.at(np.flatnonzero(band == index)) for index in range(8)]
-    sums = np.array([_pair_sums(part, 0 * times) for part in parts])
-    apart = times[:, None] - times
-    lever = _trust(sums[:, 0].sum(axis=0)) * apart
-    pulls, bends = sums[:, 1] * lever, sums[:, 3].sum(axis=0) * lever * apart
-    near = apart < np.ptp(times) / 3
-    if min(bends.sum(), bends[near].sum()) <= 0:
-        return np.inf
-    scatter = np.std(pulls.sum(axis=(1, 2)), ddof=1) * np.sqrt(8) / bends.sum()
-    return float(max(scatter, abs(pulls[:, near].sum()) / bends[near].sum() / 2))
+            sums = _pair_sums(observed, basis @ weights)
+    return weights / scale
 
 
 def _trust(totals: np.ndarray) -> np.ndarray:
     """Weigh pairs of frames by how much better they agree than most, as those of one source do."""
-    usual = np.quantile(totals[np.tril_indices(len(totals), -1)], 0.7)
+    usual = np.quantile(totals[np.tril_indices(len(totals), -1)], _UNLIKE)
     return np.maximum(totals - usual, 0) ** 2
 
 
@@ -125,10 +111,10 @@ def _laplacian(pairs: np.ndarray) -> np.ndarray:
     return np.diag(both.sum(axis=1)) - both
 
 
-def _pair_sums(found: Ratios, lags: np.ndarray) -> np.ndarray:
-    phase = found.delayed(lags).phase
+def _pair_sums(observed: Ratios, lags: np.ndarray) -> np.ndarray:
+    phase = observed.delayed(lags).phase
     sums = np.zeros((4, len(lags), len(lags)))
-    _compare(found.level, np.cos(phase), np.sin(phase), found.omega, sums)
+    _compare(observed.level, np.cos(phase), np.sin(phase), observed.omega, sums)
     return sums
 
 

@@ -1,4 +1,7 @@
-"""Does a simulated talker sway like the yardstick's, and what does a long `bss mix` cost?"""
+"""Does a simulated talker sway like the yardstick's, and what does a long `bss mix` cost?
+
+With no argument it answers the first; with lengths in minutes, the second.
+"""
 
 import json
 import os
@@ -11,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import soundfile as sf
 from common import DATA, header, row, yardstick
-from scipy.signal import csd
 
 import bss
 from bss.recordings import voices
@@ -30,6 +32,8 @@ WAYS = {
 
 def cancellation(image: np.ndarray) -> np.ndarray:
     """Return by how many dB in each band the best fixed filter on one channel cancels the other."""
+    from scipy.signal import csd  # here, since a child's peak memory starts from its parent's
+
     hertz, cross = csd(image.T[:, None], image.T, RATE, nperseg=8192)
     power = cross[1, 1].real
     left = power - np.abs(cross[0, 1]) ** 2 / cross[0, 0].real
@@ -72,8 +76,9 @@ def cost(minutes: int) -> None:
             command += ["-o", "mix.wav", "--force", *options.split()]
             child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(child.pid, 0)
-            if not status:
-                row(way, usage.ru_utime + usage.ru_stime, round(usage.ru_maxrss / 1000))
+            if status:
+                sys.exit(f"{way} failed.")
+            row(way, usage.ru_utime + usage.ru_stime, round(usage.ru_maxrss / 1000))
 
 
 if __name__ == "__main__":

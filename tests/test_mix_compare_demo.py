@@ -44,6 +44,13 @@ def test_a_loud_mix_and_its_images_are_turned_down_alike(cli):
     )
 
 
+def test_images_that_cancel_in_the_mixture_do_not_clip(cli):
+    options = "--matrix", "9 -8.9", "--images", "im", "--format", "wav16"
+    report = cli("mix", "ann.wav", "ann.wav", "-o", "m.wav", *options, "--json").json
+    expected = 9 * 10 ** (report["gain_db"] / 20) * VOICES[:, :1]
+    np.testing.assert_allclose(load("im/source-1.wav"), expected, atol=1e-4)
+
+
 def test_room_options_reach_the_room_and_the_samples_repeat(cli):
     options = ["--room", "4x3x2.5", "--positions", "1 2 1; 3 2 1", "--array", "ring", "--mics", 3]
     options += ["--centre", "2 1 1", "--spacing", 0.2, "--rt60", 0.15, "--snr", 20]

@@ -13,12 +13,15 @@ import typer
 
 from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
 from bss.errors import BssError
-from bss.files.formats import output_format
-from bss.files.staging import numbered_files, staged
+from bss.files.formats import Format, output_format
+from bss.files.staging import Stage, numbered_files, staged
 from bss.views.terminal import progress_bar
 
 if TYPE_CHECKING:
-    from bss.mixing.sounds import Sound
+    import numpy as np
+
+    from bss.mixing.scene import Scene
+    from bss.mixing.sounds import Allocate, Sound
 
 
 class Array(StrEnum):
@@ -68,6 +71,39 @@ def _one_by_one(paths: Sequence[Path], scratch: Path) -> "Generator[Sound, None,
     for path in paths:
         with _opened(path, scratch) as sound:
             yield sound
+
+
+def _write(
+    stage: Stage,
+    scene: "Scene",
+    output: Path,
+    images: Sequence[Path],
+    format: Format,
+    allocate: "Allocate",
+) -> float:
+    """Write the mixture, and the images if they have names, with one gain. Return that gain.
+
+    The images are made twice, for their peaks and for their files, which is quicker than keeping
+    them on disk. `write_audio` would make them a third time.
+    """
+    from bss.files.writer import _common_gain, _peak, _write_scaled
+    from bss.mixing.scene import render
+    from bss.signal.base import blocks, part
+
+    mixture, peaks = allocate(*scene.shape), list[float]()
+    files = {output: mixture, **dict(zip(images, scene.images, strict=False))}
+
+    def measure(source: int, samples: slice, image: "np.ndarray") -> None:
+        if images:
+            peaks.append(_peak(image))
+
+    with progress_bar("Mixing") as progress:
+        render(scene, mixture, measure, allocate, part(progress, 0, 0.5))
+        gain = _common_gain([*peaks, *map(_peak, blocks(mixture))], format.bits)
+        for done, (path, audio) in enumerate(files.items(), 1):
+            _write_scaled(stage, path, audio, scene.rate, format, gain, None)
+            progress(0.5 + 0.5 * done / len(files))
+    return gain
 
 
 @app.command(
@@ -136,10 +172,8 @@ def mix(
     from bss.files.scratch import scratch_space
     from bss.files.sources import expand_folders
     from bss.files.turns import rttm
-    from bss.files.writer import write_audio
     from bss.mixing import Room
     from bss.mixing.arrangement import arrange
-    from bss.mixing.scene import render
     from bss.views.mixture import describe_mixture, show_mixture
 
     if mic_positions is not None and (array, spacing, centre) != (None, None, None):
@@ -192,14 +226,9 @@ def mix(
                 progress=stack.enter_context(progress_bar("Preparing")),
             )
         format = output_format(output, format, scene.shape[1])
-        files = {path: allocate(*scene.shape) for path in (output, *image_paths)}
-        with progress_bar("Mixing") as progress:
-            render(scene, files[output], [files[path] for path in image_paths], allocate, progress)
-            gain = write_audio(stage, files, scene.rate, format)
+        gain = _write(stage, scene, output, image_paths, format, allocate)
         for path in turns_paths:
-            turns = {
-                image.stem: own for image, own in zip(image_paths, scene.turns or (), strict=True)
-            }
+            turns = {f"source-{k}": own for k, own in enumerate(scene.turns or (), 1)}
             stage.write_bytes(path, rttm(output.stem, turns).encode())
     summary = describe_mixture(scene, sources, noise, output, image_paths, gain)
     if json:

@@ -57,7 +57,7 @@ def arrange(
     rate = max(its_rate for _, its_rate in monos)
     dry = [at_rate(wave, its_rate, rate, allocate) for wave, its_rate in monos]
     rng = np.random.default_rng(seed)
-    # Each has a stream of its own, so that adding one to a scene leaves the others as they were.
+    # Each has a stream of its own, so that sway and noise change neither seats nor turns.
     turns_rng, sway_rng, noise_rng = rng.spawn(3)
     dry = _conversation(dry, rate, turns_rng) if take_turns else _together(dry)
 
@@ -67,9 +67,8 @@ def arrange(
     elif simulated or (not ways and (sway or noise)):
         room, rt60 = room or Room(), DEFAULT_RT60 if rt60 is None else rt60
         if mics is None and room.microphones is not None:
-            usual_mics = len(
-                np.atleast_2d(as_numbers(room.microphones, "The microphone positions"))
-            )
+            places = as_numbers(room.microphones, "The microphone positions")
+            usual_mics = len(np.atleast_2d(places))
         room = furnish(room, len(dry), usual_mics, rng)
         filters = [_Response(taps, rate) for taps in simulate(room, rt60, rate, progress)]
     else:

@@ -94,7 +94,11 @@ def mix(
         progress=part(progress, 0, 0.5),
     )
     mixture, images = _in_memory(*scene.shape), np.empty((len(dry), *scene.shape), np.float32)
-    render(scene, mixture, list(images), _in_memory, part(progress, 0.5, 1))
+
+    def keep(source: int, samples: slice, image: np.ndarray) -> None:
+        images[source, samples] = image
+
+    render(scene, mixture, keep, _in_memory, part(progress, 0.5, 1))
     return Mixture(mixture, images, rate, scene.matrix, scene.room, scene.rt60, scene.turns)
 
 

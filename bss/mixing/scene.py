@@ -1,6 +1,6 @@
 """A mix as signals that are made as they are read, and its rendering a stretch at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,11 +38,14 @@ class Scene:
 def render(
     scene: Scene,
     mixture: Store,
-    images: Sequence[Store],
+    on_image: Callable[[int, slice, np.ndarray], None],
     allocate: Allocate,
     progress: Progress | None = None,
 ) -> None:
-    """Fill `mixture`, and `images` unless there are none. All are (samples, microphones)."""
+    """Fill the (samples, microphones) `mixture`.
+
+    on_image: is given each stretch of each image, after the index of its source and its place.
+    """
     count = len(scene.images)
     share = count / (count + (scene.snr is not None))
     report = part(progress, 0, share)
@@ -51,8 +54,7 @@ def render(
         for k, image in enumerate(scene.images):
             audio = image[samples]
             total += audio
-            if images:
-                images[k][samples] = audio
+            on_image(k, samples, audio)
         mixture[samples] = total
         report(samples.stop / scene.shape[0])
     if scene.snr is not None:

@@ -15,6 +15,7 @@ RUNS = [
     "formats.py",
     "files.py",
     "damage.py",
+    "channels.py",
     "recorders.py",
     "long.py 60",
     "batch.py",

@@ -4,12 +4,14 @@ Run as `python benchmarks/recorders.py`. The hour-long part needs about 2 GB for
 """
 
 import tracemalloc
+from itertools import combinations
 
 import numpy as np
 import soundfile as sf
 import soxr
 from common import DATA, header, row, timed, yardstick
-from scipy.signal import oaconvolve
+from drawn import draw_people
+from scipy.signal import coherence, oaconvolve
 
 import bss
 from bss.prepare.sync.alignment import synchronise
@@ -66,7 +68,8 @@ def clips() -> None:
         for late, ppm, rate, lost in RECORDERS.values():
             files = [mix[:, :1], recorded(mix[:, 1], late, ppm, rate, lost)]
             joined, seconds = timed(lambda: synchronise(files, [RATE, rate], NAMES))  # noqa: B023
-            sources = bss.separate(joined.signal[:], RATE, sources=2).sources
+            first_file = joined.signal[round(joined.lead_in * RATE) :][: len(mix)]
+            sources = bss.separate(first_file, RATE, sources=2).sources
             # Until a late recorder starts, and the room's echo of that time ends, there is one.
             for skip in [0, late + 0.5] if late > 0 else [0]:
                 changes.append(gain(images, mix, sources, skip) - gain(images, mix, alone, skip))
@@ -89,6 +92,53 @@ def in_step() -> None:
         joined = synchronise(np.hsplit(mix, count), [RATE] * count, ["file"] * count)
         untouched += np.array_equal(joined.signal[:], mix.astype(np.float32))
     print(f"\nRecordings in step, a file per channel, left untouched: {untouched} of {len(mixes)}")
+
+
+def people(count: int = 36) -> None:
+    """Split drawn scenes of people into two files, and compare what is reported with the truth."""
+    cases = {  # seconds late, ppm in each half, samples dropped after a third
+        "In step": (0, (0, 0), 0),
+        "0.7 s late": (0.7, (0, 0), 0),
+        "And 60 ppm fast": (0.7, (60, 60), 0),
+        "20 ppm, then 60": (0.7, (20, 60), 0),
+        "60 ppm, drops 4 ms": (0.7, (60, 60), 64),
+        "60 ppm, drops 32 ms": (0.7, (60, 60), 512),
+    }
+    results: dict[str, list[tuple[bool, float]]] = {name: [] for name in cases}
+    for scene in draw_people(count, 4242):
+        mix = yardstick("people").render(scene, DATA).mix
+        for name, (late, drifts, lost) in cases.items():
+            kept = np.delete(mix[:, -1], np.arange(lost) + len(mix) // 3)
+            halves = zip(np.array_split(kept[round(late * RATE) :], 2), drifts, strict=True)
+            if drifts[0] == drifts[1]:
+                halves = zip([kept[round(late * RATE) :]], drifts, strict=False)
+            parts = [soxr.resample(part, RATE, RATE * (1 + ppm * 1e-6)) for part, ppm in halves]
+            files = [mix[:, :1], np.concatenate(parts)[:, None]]
+            second = synchronise(files, [RATE] * 2, NAMES).recorders[1]
+            slip = abs(second.drift_ppm - np.mean(drifts)) * len(mix) / RATE
+            right = len(second.drops) == bool(lost) and slip <= 300 * any(drifts)
+            results[name].append((right, slip))
+    print(
+        "\nPeople who sway and take turns. Right: the true drops, and no drift where there is none."
+    )
+    header("Second recorder", "Right", "Median slip over the scene, µs", "Worst")
+    for name, rows in results.items():
+        right, slips = np.transpose(rows)
+        row(name, f"{right.sum():.0f} of {count}", np.median(slips), slips.max())
+
+
+def phones() -> None:
+    header("Real phones", "Coherence from 0.1 to 4 kHz, before", "After")
+    for folder in ("two-phones", "three-phones"):
+        signals, rates = zip(*map(sf.read, sorted((DATA / "real" / folder).iterdir())), strict=True)
+        rate, span = rates[0], slice(rates[0], 16 * rates[0])
+        before = np.array([signal[span] for signal in signals])
+        after = synchronise(signals, rates, ["file"] * len(rates)).signal[span].T
+        for pair in map(list, combinations(range(len(rates)), 2)):
+            spectra = [
+                coherence(*each[pair], rate, nperseg=rate // 4)[1] for each in (before, after)
+            ]
+            row(f"{folder} {pair}", *(f"{each[25:1000].mean():.3f}" for each in spectra))
 
 
 def hour() -> None:
@@ -116,4 +166,6 @@ def hour() -> None:
 if __name__ == "__main__":
     clips()
     in_step()
+    people()
+    phones()
     hour()

@@ -138,6 +138,11 @@ def test_known_gaps_are_taken_as_given():
     assert recording.coverage.gaps(1).tolist() == [[RATE, 2 * RATE]]
 
 
+def test_tracks_that_take_strict_turns_have_no_gaps():
+    tracks = DRY * (TIME[:, None] // 2 % 3 == np.arange(3))
+    assert len(prepare(tracks, RATE).coverage.present) == 1
+
+
 def test_a_gate_makes_no_gaps():
     audio = podcast(in_turns(1.5))
     power = ndimage.uniform_filter1d(audio[:, 0] ** 2, 160)

@@ -33,6 +33,7 @@ _EXACT_DB = -24.0
 _ONE_SOURCE = 0.9  # squared coherence; a second source or a room's echoes bring it lower
 _NOTABLE = 0.1  # of the largest weight in a mix
 
+_STRAY = 1.2  # times the least; the raw channels of an array are alike in this
 _CANDIDATES = 2  # an array offers at most a channel for listeners and one for recognisers
 _NEIGHBOURS = 7  # channels that predict another bin by bin; more would fit the excerpts' noise
 _PHASE_ERROR = 0.2  # radians, the median for a channel that holds nothing new
@@ -159,10 +160,11 @@ def _fit_mix(wanted: np.ndarray, given: np.ndarray) -> tuple[float, np.ndarray]:
 
 
 def _by_level_changes(spectra: np.ndarray, kept: list[int]) -> list[int]:
-    """Return the kept channels, first those whose level in a band follows the others' least."""
+    """Return the kept channels whose level in a band strays from the others', furthest first."""
     level = np.log(_band_power(spectra)[:, kept] + _RIDGE)
-    apart = level - np.median(level, axis=1, keepdims=True)
-    return [kept[index] for index in np.argsort(-apart.std(axis=2).mean(axis=0))]
+    others = (level.sum(axis=1, keepdims=True) - level) / (len(kept) - 1)
+    stray = (level - others).std(axis=2).mean(axis=0)
+    return [kept[index] for index in np.argsort(-stray) if stray[index] > _STRAY * stray.min()]
 
 
 def _is_processed(excerpts: _Excerpts, channel: int, kept: list[int]) -> bool:

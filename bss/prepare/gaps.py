@@ -68,8 +68,8 @@ def _is_feed(signal: Signal, surveyed: Survey, index: int) -> bool:
     """
     running = np.array([channel.envelope > 0 for channel in surveyed.channels])
     frames = evenly(np.flatnonzero(running[index] & (running.sum(axis=0) > 1)), _FRAMES)
-    if not len(frames):
-        return False
+    if not len(frames):  # tracks that take strict turns
+        return True
     excerpts = read_excerpts(signal, surveyed.channels, frames * surveyed.frame, surveyed.frame)
     spectra = spectra_of(normalised(excerpts))[..., :SPEECH_BINS].transpose(2, 0, 1)
     return all(

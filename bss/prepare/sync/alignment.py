@@ -221,7 +221,7 @@ def _repaired(file: _File) -> tuple[Signal, list[str]]:
 def _recorder(file: _File, clock: Clock, lead_in: float) -> Recorder:
     start, stop = clock.time_of(0), clock.time_of(file.seconds)
     steps = clock.curve.steps[np.argsort(clock.curve.steps[:, 0])]
-    smooth = Clock(0, replace(clock.curve, steps=steps[:0]))
+    smooth = Clock(0, clock.curve.smooth())
     drift = (smooth.lag(stop) - smooth.lag(start)) / (stop - start)
     drops = tuple((time + lead_in, -size) for time, size in steps.tolist())
     return Recorder(file.name, file.rate, 0 - clock.constant, drift * 1e6, drops)

@@ -132,9 +132,10 @@ def _finished(first: Mono, other: Mono, clock: Clock, windows: Windows, pairs: P
     exact = curve.moved(fit_lags(ratios(first, other, frames, lags, drifts), basis))
 
     seconds = stop - start
-    least = max(_HARMLESS, _LEAST_DRIFT * seconds, doubt(clock.curve, pairs, seconds))
-    if not len(exact.bends) and min(abs(exact.drift), abs(curve.drift)) * seconds < least:
-        exact = replace(exact, drift=0.0)
+    feigned = doubt(clock.curve, pairs, seconds) * (1 + len(curve.bends))
+    slip = min(np.ptp(each.smooth()(np.linspace(start, stop))) for each in (curve, exact))
+    if slip < max(_HARMLESS, _LEAST_DRIFT * seconds, feigned):
+        exact = Curve(steps=exact.steps)
     clock = Clock(clock.constant + float(np.mean(curve(centres) - exact(centres))), exact)
 
     direct, arrivals = _direct_sound(clock, windows, pattern)

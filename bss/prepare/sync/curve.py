@@ -53,6 +53,10 @@ class Curve:
             [times[:, None], stepped, since.clip(min=0), -self.bends[:, 1] * (since > 0)]
         )
 
+    def smooth(self) -> "Curve":
+        """Return the curve without its steps."""
+        return Curve(self.drift, bends=self.bends)
+
     def having(self, kind: Kind, terms: np.ndarray) -> "Curve":
         """Return the curve with other steps or other bends."""
         return replace(self, steps=terms) if kind == "steps" else replace(self, bends=terms)

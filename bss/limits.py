@@ -5,6 +5,7 @@ from numbers import Real
 from bss.errors import BssError
 
 MAX_CHANNELS = 64
+MAX_SOURCES = 16
 MIN_RATE = 1000  # Hz, for separating and synchronising
 MAX_RATE = 384_000  # Hz
 MAX_MISSING_HOURS = 6  # of gaps in a sound track's timestamps, which become silence

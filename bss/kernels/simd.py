@@ -180,6 +180,7 @@ def _total(b: Any, x: Parts) -> Parts:
 
 
 real = _unary(_REAL, lambda b, x: x[:1])  # also spreads a scalar over the lanes
+imag = _unary(_REAL, lambda b, x: x[1:])
 cplx = _unary(_COMPLEX, lambda b, x: [x[0], _VECTOR(None)])
 conj = _unary(_COMPLEX, lambda b, x: [x[0], b.fneg(x[1])])
 abs2 = _unary(_REAL, _squared_magnitude)

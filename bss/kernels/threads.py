@@ -7,18 +7,19 @@ after a fork, which none of numba's built-in threading layers is everywhere.
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator, contextmanager
 from contextvars import ContextVar
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
+T = TypeVar("T")
 _limit = ContextVar("threads", default=CORES)
 
 
@@ -100,3 +101,14 @@ def spread(work: Callable[..., object], count: int, *arguments: object) -> None:
             work(start, stop, *arguments)
     for other in others:
         other.result()
+
+
+def each_of(work: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    """Return `work(item)` for every item, in order, made on all threads."""
+    results: dict[int, T] = {}
+
+    def some(start: int, stop: int) -> None:
+        results.update((index, work(items[index])) for index in range(start, stop))
+
+    spread(some, len(items))
+    return [results[index] for index in range(len(items))]

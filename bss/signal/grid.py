@@ -41,7 +41,8 @@ class Grid:
     length: int
     size: int
     overlap: int = 4  # frames that cover each sample
-    lowest: int = 0  # bins below this one are left out
+    lowest: int = 0  # bins below this one are left out,
+    highest: int | None = None  # and so are those from this one up
 
     @classmethod
     def timed(
@@ -56,18 +57,22 @@ class Grid:
         return self.size // self.overlap
 
     @property
+    def window(self) -> np.ndarray:
+        return stft.sine(self.size) if self.overlap == 2 else stft.hann(self.size)
+
+    @property
     def frames(self) -> int:
         return stft.frame_count(self.length, self.hop)
 
     def analyse(self, audio: np.ndarray) -> np.ndarray:
         """Return the tiled spectra of (samples, channels) audio."""
         waves = np.ascontiguousarray(audio.T, np.float32)
-        tiles = -(-(self.size // 2 + 1 - self.lowest) // LANES)
+        tiles = -(-((self.highest or self.size // 2 + 1) - self.lowest) // LANES)
         out = simd.empty(tiles, len(waves), self.frames, 2 * LANES)
 
         def work(start: int, stop: int) -> None:
             for first, end in stft.batches(start, stop, self.size, len(waves)):
-                spectra = stft.transform(waves, self.size, self.hop, first, end)
+                spectra = stft.transform(waves, self.window, self.hop, first, end)
                 _pack(spectra, self.lowest, first, out)
 
         spread(work, self.frames)
@@ -77,8 +82,11 @@ class Grid:
         """Return (samples, channels) audio from tiled spectra."""
 
         def read(channel: int, first: int, end: int) -> np.ndarray:
-            spectra = np.zeros((1, end - first, self.lowest + LANES * len(tiled)), np.complex64)
+            bins = max(self.lowest + LANES * len(tiled), self.size // 2 + 1)
+            spectra = np.zeros((1, end - first, bins), np.complex64)
             _unpack(tiled, channel, self.lowest, first, spectra)
             return spectra[..., : self.size // 2 + 1]
 
-        return stft.overlap_add(read, tiled.shape[1], self.frames, self.size, self.hop, self.length)
+        return stft.overlap_add(
+            read, tiled.shape[1], self.frames, self.window, self.hop, self.length
+        )

@@ -1,4 +1,4 @@
-"""The short-time Fourier transform, with a Hann window.
+"""The short-time Fourier transform, with a Hann window unless another is given.
 
 Frame t is centred on sample t * hop, and the hop is a quarter of the window unless given.
 `istft(stft(audio, size), size, len(audio))` is the audio again.
@@ -13,6 +13,7 @@ from scipy import fft
 from bss.kernels.jit import kernel
 from bss.kernels.threads import spread
 
+Window = Callable[[int], np.ndarray]
 _BATCH_SAMPLES = 1 << 17  # frames are transformed in batches that stay in cache
 
 
@@ -24,6 +25,12 @@ def window_size(seconds: float, rate: float) -> int:
 @cache
 def hann(size: int) -> np.ndarray:
     return np.sin(np.pi * np.arange(size) / size).astype(np.float32) ** 2
+
+
+@cache
+def sine(size: int) -> np.ndarray:
+    """Return the root of the Hann window, whose square adds up to 1 at half overlap."""
+    return np.sqrt(hann(size))
 
 
 def frame_count(length: int, hop: int) -> int:
@@ -51,10 +58,10 @@ def _cut(waves: np.ndarray, window: np.ndarray, hop: int, first: int, out: np.nd
                 row[n] = piece[n] * taper[n]
 
 
-def transform(waves: np.ndarray, size: int, hop: int, first: int, end: int) -> np.ndarray:
+def transform(waves: np.ndarray, window: np.ndarray, hop: int, first: int, end: int) -> np.ndarray:
     """Return frames first to end of (channels, samples) waves as (channels, frames, bins)."""
-    frames = np.empty((len(waves), end - first, size), np.float32)
-    _cut(waves, hann(size), hop, first, frames)
+    frames = np.empty((len(waves), end - first, len(window)), np.float32)
+    _cut(waves, window, hop, first, frames)
     return fft.rfft(frames)
 
 
@@ -67,7 +74,7 @@ def _add(frames: np.ndarray, window: np.ndarray, hop: int, first: int, out: np.n
                 row[n] += piece[n] * window[n]
 
 
-def stft(audio: np.ndarray, size: int, hop: int | None = None) -> np.ndarray:
+def stft(audio: np.ndarray, size: int, hop: int | None = None, window: Window = hann) -> np.ndarray:
     """Return the complex64 spectra, (bins, channels, frames), of (samples, channels) audio."""
     hop = hop or size // 4
     waves = np.ascontiguousarray(audio.T, np.float32)
@@ -75,49 +82,55 @@ def stft(audio: np.ndarray, size: int, hop: int | None = None) -> np.ndarray:
 
     def work(start: int, stop: int) -> None:
         for first, end in batches(start, stop, size, len(waves)):
-            out[:, first:end] = transform(waves, size, hop, first, end)
+            out[:, first:end] = transform(waves, window(size), hop, first, end)
 
     spread(work, out.shape[1])
     return out.transpose(2, 0, 1)
 
 
-@cache
-def _overlap(size: int, hop: int, frames: int) -> np.ndarray:
-    weight = np.zeros((1, (frames - 1) * hop + size), np.float32)
-    _add(np.tile(hann(size), (1, frames, 1)), hann(size), hop, 0, weight)
-    return weight[0]
+def _normalise(waves: np.ndarray, window: np.ndarray, hop: int) -> None:
+    """Divide overlap-added (channels, a whole number of hops) waves by the windows' squares."""
+    parts = np.square(window).reshape(-1, hop)
+    hops, reach = waves.reshape(len(waves), -1, hop), len(parts) - 1
+    frames = hops.shape[1] - reach
+    hops[:, reach:frames] /= parts.sum(0)
+    for edge in {*range(reach), *range(frames, frames + reach)}:
+        hops[:, edge] /= parts[max(0, edge - frames + 1) : edge + 1].sum(0) + 1e-30
 
 
 def overlap_add(
     read: Callable[[int, int, int], np.ndarray],
     channels: int,
     frames: int,
-    size: int,
+    window: np.ndarray,
     hop: int,
     length: int,
 ) -> np.ndarray:
     """Return (samples, channels) audio; read(channel, first, end) gives (1, frames, bins)."""
+    size = len(window)
     waves = np.zeros((channels, (frames - 1) * hop + size), np.float32)
 
     def work(start: int, stop: int) -> None:
         for channel in range(start, stop):
             for first, end in batches(0, frames, size, 1):
                 pieces = fft.irfft(read(channel, first, end), size)
-                _add(pieces, hann(size), hop, first, waves[channel : channel + 1])
+                _add(pieces, window, hop, first, waves[channel : channel + 1])
+            _normalise(waves[channel : channel + 1], window, hop)
 
     spread(work, channels)
-    kept = slice(size // 2, size // 2 + length)
-    return (waves[:, kept] / _overlap(size, hop, frames)[kept]).T
+    return waves[:, size // 2 : size // 2 + length].T
 
 
-def istft(spectra: np.ndarray, size: int, length: int, hop: int | None = None) -> np.ndarray:
+def istft(
+    spectra: np.ndarray, size: int, length: int, hop: int | None = None, window: Window = hann
+) -> np.ndarray:
     """Return `length` samples of float32 audio from (bins, channels, frames) spectra."""
     rows = spectra.astype(np.complex64, copy=False).transpose(1, 2, 0)
     return overlap_add(
         lambda channel, first, end: rows[channel : channel + 1, first:end],
         rows.shape[0],
         rows.shape[1],
-        size,
+        window(size),
         hop or size // 4,
         length,
     )

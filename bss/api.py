@@ -9,10 +9,13 @@ import numpy as np
 from bss.errors import BssError
 from bss.kernels.threads import serial_blas
 from bss.limits import checked_rate
+from bss.prepare.recording import prepare
 from bss.scoring import metrics
-from bss.separation.pipeline import separate_stream
+from bss.separation.options import Options, Turns
+from bss.separation.pipeline import PREPARED, separate_stream
 from bss.separation.result import Report
-from bss.signal.base import Progress, Signal, blocks
+from bss.separation.takes import Takes
+from bss.signal.base import Progress, Signal, blocks, part
 from bss.signal.tracks import Track
 from bss.views.overlay import Overlay, overlay
 
@@ -30,8 +33,21 @@ class Separation(Report):
     """Separated audio and its report. In a notebook it shows the verdict and players."""
 
     sources: np.ndarray  # (samples, sources), loudest first
+    background: np.ndarray  # (samples,): what belongs to no source
     rate: int
     mixture: np.ndarray = field(repr=False)  # (samples, 1): the first microphone of any output
+    _takes: Takes = field(repr=False, compare=False)
+
+    def images(self) -> np.ndarray:
+        """Return each source at every channel of the input: (sources, samples, microphones).
+
+        It reads the array that was separated again, so leave that as it was.
+        """
+        return self._takes.images()
+
+    def apply(self, other_take: np.ndarray, rate: int) -> np.ndarray:
+        """Return (samples, sources) from another take by the same microphones, in the same order."""
+        return self._takes.apply(np.asarray(other_take), checked_rate(rate))
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """Draw waveforms and spectrograms of the mixture and the sources, on `figure` if given."""
@@ -71,41 +87,45 @@ def separate(
     window: float | None = None,
     dereverb: bool = False,
     *,
+    keep_background: bool = False,
+    turns: Turns | None = None,
     progress: Progress | None = None,
 ) -> Separation:
-    """Separate (samples, channels) audio into its sources, loudest first.
+    """Separate (samples, channels) audio into its sources, loudest first. Mono may be (samples,).
 
-    sources: how many to return; by default, as many as are found, up to one per microphone.
+    sources: how many to return; by default, as many as are found.
     method: as on the command line. "auto" uses FastICA if one matrix explains the recording.
     iterations, window: the sweeps of the blind search, and its window in seconds.
     dereverb: return each source without the room's late reverberation.
+    keep_background: leave the background in the sources.
+    turns: who speaks when, if you know: each talker's name with their (start, end) seconds.
     Raises BssError, with the cause, for audio that cannot be separated.
     """
-    rate = checked_rate(rate)
+    options = Options(sources, method, iterations, window, dereverb, keep_background, turns)
     audio, out, done = np.asarray(audio), np.empty((0, 0), np.float32), 0
+    recording = prepare(audio, checked_rate(rate), progress=part(progress, 0, PREPARED))
 
     def write(block: np.ndarray) -> None:
         nonlocal out, done
         if not done:
-            out = np.empty((len(audio), block.shape[1]), np.float32)
+            out = np.empty((block.shape[1], len(audio)), np.float32).T
         out[done : done + len(block)] = block
         done += len(block)
 
-    report, columns = separate_stream(
-        audio,
-        rate,
-        write,
-        sources=sources,
-        method=method,
-        iterations=iterations,
-        window=window,
-        dereverb=dereverb,
-        progress=progress,
+    report, columns, fitted = separate_stream(
+        recording, options, write, part(progress, PREPARED, 1)
     )
     for block in blocks(out):
-        block[:] = block[:, columns]
+        block[:, :-1] = block[:, columns]
     channel = min(output.microphone for output in report.outputs) - 1
-    return Separation(**vars(report), sources=out, rate=rate, mixture=audio[:, [channel]])
+    return Separation(
+        **vars(report),
+        sources=out[:, :-1],
+        background=out[:, -1],
+        rate=recording.rate,
+        mixture=audio.reshape(len(audio), -1)[:, [channel]],
+        _takes=Takes(audio, fitted, columns),
+    )
 
 
 class Comparison(metrics.Comparison):

@@ -1,241 +1,193 @@
-"""From a recording to its sources: screen, choose a method, separate, judge."""
+"""From a prepared recording to its sources: fit, render, rate."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
-from functools import partial
-from numbers import Integral
 
 import numpy as np
 
-from bss.errors import BssError
 from bss.kernels.threads import serial_blas
-from bss.prepare.coverage import Coverage
-from bss.prepare.recording import Recording, prepare
-from bss.separation.long import fitting, gaps
-from bss.separation.long.learning import SAMPLE_SECONDS
-from bss.separation.long.playback import Stretch, play
-from bss.separation.long.scan import scan
-from bss.separation.matrix import fit as matrix
-from bss.separation.matrix.choice import fit_if_instantaneous
-from bss.separation.placement import MOST_SOURCES, nearest_microphones, own_microphones
-from bss.separation.result import Output, Report
-from bss.separation.room import clip
-from bss.separation.room.clip import Plan
-from bss.separation.verdict import active_share, for_gaps, for_matrix, judge
-from bss.signal.base import Progress, Signal, part
+from bss.prepare.recording import Recording
+from bss.separation import fitting, fixed, leaks, rendering
+from bss.separation.band import hop_at
+from bss.separation.capture import Capture
+from bss.separation.fixed import Fixed
+from bss.separation.options import CLASSIC_METHODS, MATRIX_METHODS, Options
+from bss.separation.result import Block, Output, Report
+from bss.separation.scene import Scene
+from bss.separation.talkers.microphones import nearest
+from bss.separation.tally import Tally
+from bss.separation.verdict import Signs, Verdict, rate_fixed, rate_scene
+from bss.signal.base import Progress, part
 
-METHODS = ("auto", *matrix.METHODS, *clip.METHODS)
-MOST_ITERATIONS = 10_000
-WINDOWS = (0.004, 4.0)  # seconds
-CLIP_SECONDS = 30  # longer recordings are separated from a sample,
-CLIP_VALUES = 1 << 23  # and so are those with more samples times channels than this
-
-# Relative times per sample and channel, which keep progress even.
-_SCANNING, _STREAMING, _MASKING, _SEARCHING = 1, 4, 30, 75
-_SCREENED = 0.08  # the share of the work that screening takes
-_ENVELOPE_RATE = 20  # Hz
-
-
-def check_plan(plan: Plan) -> None:
-    """Refuse options that no recording could satisfy."""
-    if plan.method not in METHODS:
-        raise BssError(f"There is no method {plan.method!r}; choose one of {', '.join(METHODS)}.")
-    for name, most in (("sources", MOST_SOURCES), ("iterations", MOST_ITERATIONS)):
-        value = getattr(plan, name)
-        if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= most):
-            raise BssError(
-                f"The number of {name} is {value}; give a whole number from 1 to {most}."
-            )
-    if plan.window is not None and not WINDOWS[0] <= plan.window <= WINDOWS[1]:
-        raise BssError(
-            f"The window is {plan.window:g}; give seconds, from {WINDOWS[0]} to {WINDOWS[1]:g}."
-        )
-
-
-def _check_fit(plan: Plan, channels: int, seconds: float) -> None:
-    """Refuse options that this recording cannot satisfy."""
-    if plan.window is not None and plan.window > seconds / 4:
-        raise BssError(
-            f"A window of {plan.window:g} s is too long for {seconds:.3g} s of audio; "
-            f"give one of at most {seconds / 4:.2g} s, or none."
-        )
-    if (plan.sources or 0) > channels and plan.method not in ("auto", "cluster"):
-        raise BssError(
-            f"The {plan.method} method cannot find {plan.sources} sources with {channels} "
-            "usable microphones; ask for fewer, or leave the method on auto."
-        )
+Array = np.ndarray
+PREPARED, FITTED = 0.05, 0.25  # about the shares of the work that preparing and then fitting take
+_MONO = "With one microphone, overlapping speech is parted less well than with two."
 
 
 @dataclass(frozen=True)
-class _Fit:
-    method: str
-    fitted: fitting.Fitted
-    streaming: float  # the share of the work that is done when streaming starts
-    one_matrix: matrix.MatrixFit | None = None
-    runs: gaps.Coverage | None = None  # if some channels have gaps
+class Fitted:
+    """A model of a recording, with the sources that are wanted of it."""
 
+    capture: Capture
+    model: Scene | Fixed
+    options: Options
 
-def _by_matrix(
-    signal: Signal, sample: np.ndarray, rate: int, fit: matrix.MatrixFit, plan: Plan, done: float
-) -> _Fit:
-    levels = fit.mixing**2
-    fit = replace(fit, microphones=own_microphones(levels) or fit.microphones)
-    whole = Stretch(signal.shape[0], lambda: lambda start, stop: fit.apply(signal[start:stop]))
-    verdict = for_matrix(judge(fit.apply(sample), sample, rate), fit, plan.sources is None)
-    return _Fit(fit.method, fitting.Fitted([whole], levels, fit.microphones, verdict), done, fit)
+    @property
+    def method(self) -> str:
+        if isinstance(self.model, Fixed):
+            return self.model.matrix.method if self.model.matrix else self.options.method
+        channels = len(self.capture.channels)
+        crowded = (self.options.sources or 0) > channels or self.options.method == "cluster"
+        return "voice" if channels == 1 else "cluster" if crowded else "room"
 
+    @property
+    def wanted(self) -> list[int]:
+        """The model's source for each output. If fewer were asked for, they are the loudest."""
+        loudness = self.model.levels[range(len(self.model.levels)), self.model.microphones]
+        return sorted(np.argsort(-loudness, kind="stable")[: self.options.sources].tolist())
 
-def _fit(signal: Signal, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
-    """Choose a method and fit it: to all of a clip, or to samples of a long recording."""
-    length, channels = signal.shape
-    _check_fit(plan, channels, length / rate)
-    if (plan.sources or 0) > channels:
-        plan = replace(plan, method="cluster")
-    stream = length * (_MASKING if plan.method == "cluster" else _STREAMING)
+    def blocks(self, microphones: Sequence[int] | None = None) -> Iterator[Block]:
+        """Render the wanted sources, each at a channel of the recording, and the background."""
+        at, wanted = microphones or self.model.microphones, self.wanted
+        if isinstance(self.model, Fixed):
+            blocks = fixed.render(self.capture, self.model, at)
+        else:
+            blocks = rendering.render(self.capture, self.model, self.options, at)
+        unwanted = [k for k in range(len(at)) if k not in wanted and at[k] == min(at)]
+        for block in blocks:
+            if len(wanted) < len(at):
+                block.audio[:, -1] += block.audio[:, unwanted].sum(1)
+                block = Block(
+                    block.audio[:, [*wanted, -1]], block.activity[:, wanted], block.error[:, wanted]
+                )
+            yield block
 
-    def search(seconds: float) -> float:
-        return _SEARCHING * seconds * math.sqrt(rate * min(rate, clip.RATE))
+    def on_timeline(self, blocks: Iterable[Array], microphones: Sequence[int]) -> Iterator[Array]:
+        """Undo the delay of each column's microphone, and end where the input does."""
+        recording = self.capture.recording
+        lags, left = [recording.lags[m] for m in microphones], recording.length
+        held = np.zeros((0, len(lags)), np.float32)
+        for block in blocks:
+            if any(lags):
+                block = np.concatenate([held, block])
+                count = max(0, len(block) - max(lags))
+                held, block = (
+                    block[count:],
+                    np.stack([block[n : n + count, k] for k, n in enumerate(lags)], 1),
+                )
+            if left and len(block):
+                yield block[:left]
+            left = max(0, left - len(block))
 
-    found, scanned = None, 0.0
-    if length > CLIP_SECONDS * rate or length * channels > CLIP_VALUES:
-        scanned = _SCANNING / (
-            _SCANNING + (stream + search(min(SAMPLE_SECONDS, length / rate))) / length
+    def following(self, recording: Recording) -> "Fitted":
+        """Return the same sources, in another recording by the same microphones."""
+        capture = replace(
+            Capture.of(recording, gains=self.capture.all_gains), channels=self.capture.channels
         )
-        found = scan(signal, rate, part(progress, 0, scanned))
-    if plan.method in ("auto", *matrix.METHODS):
-        sample = fitting.overview(signal, rate, found) if found else signal[0:length]
-        named = partial(matrix.fit_matrix, method=plan.method)
-        solve = fit_if_instantaneous if plan.method == "auto" else named
-        if fit := solve(sample, rate, sources=plan.sources, iterations=plan.iterations):
-            return _by_matrix(signal, sample, rate, fit, plan, scanned)
-        plan = replace(plan, method="room")
-        del sample
-    if found:
-        fitted_at = scanned
+        model = (
+            self.model
+            if isinstance(self.model, Fixed)
+            else fitting.follow(capture, self.model, self.options)
+        )
+        return Fitted(capture, model, self.options)
 
-        def pace(seconds: float) -> Progress:
-            nonlocal fitted_at
-            fitted_at += (1 - scanned) * search(seconds) / (search(seconds) + stream)
-            return part(progress, scanned, fitted_at)
 
-        return _Fit(plan.method, fitting.fit_room(signal, rate, found, plan, pace), fitted_at)
+def fit(recording: Recording, options: Options, progress: Progress | None = None) -> Fitted:
+    """Fit one matrix if that explains the recording or is asked for, and otherwise a scene."""
+    length, channels = recording.signal.shape
+    options.check_against(channels, length / recording.rate)
+    capture, method = Capture.of(recording, part(progress, 0, 0.1)), options.method
+    model: Scene | Fixed | None = None
+    fits_a_matrix = 1 < channels >= (options.sources or 0) and not options.turns
+    if method in MATRIX_METHODS or (method == "auto" and fits_a_matrix):
+        model = fixed.by_matrix(capture, options)
+    elif method in CLASSIC_METHODS:
+        sources = options.sources or len(fitting.fit(capture, Options()).talkers)
+        model = fixed.by_bin(capture, options, sources)
+    return Fitted(capture, model or fitting.fit(capture, options, part(progress, 0.1, 1)), options)
 
-    audio = signal[0:length]
-    estimate = clip.separate_clip(audio, rate, plan, part(progress, 0, 0.95))
 
-    def render(start: int, stop: int) -> np.ndarray:
-        return estimate.sources[start:stop]
-
-    verdict = judge(estimate.sources, audio, rate)
-    whole = [Stretch(length, lambda: render)]
-    return _Fit(
-        plan.method, fitting.Fitted(whole, estimate.levels, estimate.microphones, verdict), 0.95
+def signs_of(fitted: Fitted, tally: Tally) -> Signs:
+    """Return what a scene, once rendered, says of itself."""
+    scene, recording = fitted.model, fitted.capture.recording
+    assert isinstance(scene, Scene)
+    energy, error, background = (each + 1e-300 for each in tally.totals())
+    worst = np.argmin(energy / error)
+    return Signs(
+        sdr=float(10 * np.log10(energy[worst] / error[worst])),
+        snr=float(10 * np.log10(energy[worst] / background[worst])),
+        certainty=scene.certainty,
+        overlap=scene.overlap,
+        sources=len(scene.talkers),
+        channels=len(fitted.capture.channels),
+        seconds=recording.length / recording.rate,
+        gaps=fitted.capture.gaps,
+        fewer=not scene.talkers.counts[:, 1].all(),
     )
 
 
-def _fit_around_gaps(screened: Recording, rate: int, plan: Plan, progress: Progress | None) -> _Fit:
-    """Fit where every channel was working, and carry the result over to the rest."""
-    signal = screened.signal
-    runs = gaps.Coverage(screened.coverage.edges, screened.coverage.present)
-    if not 2 * rate <= runs.offsets[-1] < signal.shape[0]:
-        return _fit(signal, rate, plan, progress)
-    try:
-        fit = _fit(gaps.Covered(signal, runs), rate, plan, progress)
-    except BssError:  # the options may yet suit the whole recording
-        return _fit(signal, rate, plan, progress)
-    found, missing = fit.fitted, np.logical_or.reduce(~runs.present)
-    if fit.one_matrix and _may_be_panned(fit.one_matrix.mixing, missing, plan.sources):
-        return _fit(signal, rate, plan, None)
-    stretches = gaps.bridged(signal, rate, runs, found.stretches, found.microphones)
-    close = len(set(found.microphones)) > 1  # people mute their own microphones while they listen
-    verdict = for_gaps(found.verdict, 0 if close else runs.share_with_fewer(len(found.microphones)))
-    return replace(fit, fitted=replace(found, stretches=stretches, verdict=verdict), runs=runs)
+def rate(fitted: Fitted, tally: Tally) -> Verdict:
+    model, capture = fitted.model, fitted.capture
+    if isinstance(model, Scene):
+        return rate_scene(signs_of(fitted, tally))
+    outputs = model.separate(model.sample, model.microphones, np.ones(model.sample.shape[1], bool))
+    crosstalk = leaks.measure(outputs, capture.recording.rate)
+    return rate_fixed(
+        crosstalk, model.matrix, not fitted.options.sources, capture.gaps * model.follows_gaps
+    )
 
 
-def _may_be_panned(mixing: np.ndarray, missing: np.ndarray, sources: int | None) -> bool:
-    """Say whether channels could be silent only because a source is panned away from them."""
-    away = np.abs(mixing[missing]).min(0) < 0.01 * np.abs(mixing).max(0)
-    return bool(away.any()) or mixing.shape[1] < (sources or len(mixing))
-
-
-def _describe_changes(seconds: list[int]) -> str:
-    times = ", ".join(str(timedelta(seconds=each)) for each in seconds[:5])
-    more = f" and {len(seconds) - 5} more" if len(seconds) > 5 else ""
-    return f"Someone moved, or a new sound began, near {times}{more}; check the files there."
-
-
-def _envelope(block: np.ndarray, size: int) -> np.ndarray:
-    """Return each column's mean square in runs of `size` samples."""
-    runs = block[: len(block) // size * size].T.reshape(block.shape[1], -1, size)
-    return np.einsum("kfs,kfs->fk", runs, runs, dtype=float) / size
+def report_on(fitted: Fitted, tally: Tally) -> tuple[Report, list[int]]:
+    """Return the report, and the column of the rendering that holds each of its outputs."""
+    model, recording, wanted = fitted.model, fitted.capture.recording, fitted.wanted
+    energy = tally.totals()[0]
+    order, outputs = np.argsort(-energy, kind="stable").tolist(), []
+    closest = nearest(model.levels) if isinstance(model, Scene) else model.levels.argmax(1)
+    names = list(fitted.options.turns or ())
+    for column in order:
+        source = wanted[column]
+        microphone = model.microphones[source]
+        turns = tally.turns(column, recording.lags[microphone], recording.length)
+        outputs.append(
+            Output(
+                level_db=float(10 * np.log10(energy[column] / recording.length + 1e-300)),
+                active=sum(end - start for start, end in turns) * recording.rate / recording.length,
+                nearest_microphone=recording.kept[closest[source]] + 1,
+                microphone=recording.kept[microphone] + 1,
+                turns=turns,
+                name=names[source] if names else None,
+            )
+        )
+    matrix = model.matrix if isinstance(model, Fixed) else None
+    report = Report(
+        method=fitted.method,
+        verdict=rate(fitted, tally),
+        outputs=tuple(outputs),
+        notes=recording.notes + (_MONO,) * (len(recording.kept) == 1),
+        mixing=matrix.mixing[:, order] if matrix else None,
+        converged=matrix.converged if matrix else None,
+    )
+    return report, order
 
 
 @serial_blas
 def separate_stream(
-    signal: Signal,
-    rate: int,
-    write: Callable[[np.ndarray], object],
-    *,
-    sources: int | None = None,
-    method: str = "auto",
-    iterations: int | None = None,
-    window: float | None = None,
-    dereverb: bool = False,
-    names: Sequence[str] | None = None,
-    title: str = "the recording",
-    coverage: Coverage | None = None,
-    recorders: Sequence[int] | None = None,
+    recording: Recording,
+    options: Options,
+    write: Callable[[Array], object],
     progress: Progress | None = None,
-) -> tuple[Report, list[int]]:
+) -> tuple[Report, list[int], Fitted]:
     """Separate a recording of any length, passing float32 (samples, columns) blocks to `write`.
 
-    Returns the report and the columns that hold its outputs. `names[c]` is what messages call
-    channel c, and `recorders[c]` its file. The other options are those of `bss.separate`.
+    Returns the report, the columns that hold its outputs, and the fit. The last column is the
+    background.
     """
-    plan = Plan(method, sources, iterations, window, dereverb)
-    check_plan(plan)
-    screened = prepare(
-        signal,
-        rate,
-        names,
-        title=title,
-        coverage=coverage,
-        align_echoes=False,
-        least_channels=2,
-        progress=part(progress, 0, _SCREENED),
-    )
-    progress = part(progress, _SCREENED, 1)
-    fit = _fit_around_gaps(screened, rate, plan, progress)
-    found, length = fit.fitted, signal.shape[0]
-    count, size = len(found.microphones), max(1, round(rate / _ENVELOPE_RATE))
-    width = max(count, screened.signal.shape[1])
-    streaming, done, energy, envelopes = part(progress, fit.streaming, 1), 0, np.zeros(count), []
-    for block in play(found.stretches, rate, width):
+    fitted = fit(recording, options, part(progress, 0, FITTED))
+    tally, done = Tally(hop_at(recording.rate), recording.rate), 0
+    microphones = [fitted.model.microphones[source] for source in fitted.wanted]
+    background = min(fitted.model.microphones)
+    for block in fitted.on_timeline(tally.watch(fitted.blocks()), [*microphones, background]):
         write(block)
-        envelopes.append(_envelope(block, size))
-        energy += envelopes[-1].sum(0) * size
-        energy += np.square(block[len(envelopes[-1]) * size :], dtype=float).sum(0)
         done += len(block)
-        streaming(done / length)
-
-    order = np.argsort(-energy, kind="stable").tolist()
-    active = active_share(np.sqrt(np.concatenate(envelopes)), _ENVELOPE_RATE)
-    owners = [recorders[channel] if recorders else 0 for channel in screened.kept]
-    nearest, notes = nearest_microphones(found.levels, owners), screened.notes
-    if found.changes:
-        places = map(fit.runs.restored, found.changes) if fit.runs else found.changes
-        notes += (_describe_changes([round(place / rate) for place in places]),)
-    outputs = tuple(
-        Output(
-            level_db=float(10 * np.log10(energy[k] / length + 1e-300)),
-            active=float(active[k]),
-            nearest_microphone=screened.kept[nearest[k]] + 1,
-            microphone=screened.kept[found.microphones[k]] + 1,
-        )
-        for k in order
-    )
-    mixing = fit.one_matrix.mixing[:, order] if fit.one_matrix else None
-    converged = fit.one_matrix.converged if fit.one_matrix else None
-    return Report(fit.method, found.verdict, outputs, notes, mixing, converged), order
+        part(progress, FITTED, 1)(done / recording.length)
+    return *report_on(fitted, tally), fitted

@@ -1,9 +1,19 @@
 """What a separation returns."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
+
+from bss.separation.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Block:
+    """A stretch of a model's rendering."""
+
+    audio: np.ndarray  # float32 (samples, sources + 1), with the background last
+    activity: np.ndarray  # (frames, sources), from 0 to 1; a frame is `band.hop_at` samples
+    error: np.ndarray  # (frames, sources): the energy by which the model expects to be wrong
 
 
 @dataclass(frozen=True)
@@ -11,18 +21,11 @@ class Output:
     """One separated source. Microphones are channels of the input, counted from 1."""
 
     level_db: float  # RMS, relative to full scale
-    active: float  # share of the time in which it sounds
+    active: float  # share of the time that its turns take
     nearest_microphone: int
     microphone: int  # the output is the source as this microphone heard it
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """How well it went, judged without references."""
-
-    rating: Literal["good", "partial", "failed"]
-    cause: str | None  # None when the rating is good
-    advice: str | None
+    turns: tuple[tuple[float, float], ...]  # (start, end) in seconds
+    name: str | None  # as the turns that were given call it
 
 
 @dataclass(frozen=True)

@@ -1,164 +1,132 @@
-"""Learning the live filters from what was heard lately.
-
-The offline separator splits the remembered sound, and causal filters are fitted to imitate it.
-"""
+"""Fitting the scene to what was heard lately, and turning it into what the audio path needs."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from bss.errors import BssError
 from bss.kernels.threads import limit_threads, serial_blas
 from bss.prepare.recording import prepare
-from bss.separation.live.mask import WINDOW_HOPS
+from bss.separation import pipeline
+from bss.separation.band import hop_at
+from bss.separation.live.causal import FILTER_HOPS, causal_filters
 from bss.separation.live.partitioned import partition
-from bss.separation.live.places import Places, crosstalk
-from bss.separation.live.wiener import causal_filters
-from bss.separation.room.clip import Plan, separate_clip
+from bss.separation.live.spatial import LOOKAHEAD, Places
+from bss.separation.options import Options
+from bss.separation.scene import Scene
+from bss.separation.tally import Tally
+from bss.separation.verdict import Signs, Verdict
 
 Array = np.ndarray
-PIECE_HOPS = 64  # sound is remembered and forgotten in pieces of about a quarter of a second
-MEMORY = 32  # pieces
-FEWEST = 4  # pieces that a fit needs
-FILTER_HOPS = 128
-_RESERVED = 16  # pieces that hold each source's latest words, however long ago those were
-_SILENT, _FAINT = 1e-5, 0.02  # of the loudest piece's power
-_LIVELY = 2.0  # ratio of powers within a piece that steady noise does not reach
-_MASKING = 3.0  # errors on new sound exceed those on the sound that was fitted
-_SPECTRUM_HOPS = 384  # the longest window for the spectra that filters are fitted to
-_OLD = 24  # pieces that show what is usual, so that a move stands out
-_EARLY_SWEEPS = 96  # with fewer pieces than that, the search needs more sweeps and can afford them
-_LEAKY = 0.12  # crosstalk that separated sources seldom reach
-_UNSURE = 2  # pieces by which the time of a move may be off
-_LATELY = 8  # pieces before a move, in which whoever was heard may be the one who moved
+PIECE_HOPS = 32  # sound is remembered and forgotten in pieces of about a quarter of a second
+RECENT, FEWEST = 32, 4  # pieces: the latest, which are all kept, and the least that a fit needs
+_RESERVED = 12  # pieces of each source's latest words, which are kept however long ago those were
+_FAINT, _LIVELY = 0.02, 2.0  # a piece is dropped if it is this faint, and its parts differ less
 _YOUNG = 16  # pieces, in fewer of which fits may agree and still be poor
-_PATIENCE = 2  # fits in a row that may miss a source, or find a weak one, and not be believed
-_WEAK = 0.06  # of the loudest piece's power, which an echo taken for a source stays under
 
 
 @dataclass(frozen=True)
 class Fit:
-    """What the audio path needs, and how far to trust it."""
+    outputs: Array  # that hold a source, in the order of the sources below
+    channels: tuple[int, ...]  # that are in use
+    gains: Array  # that bring them to unit power
+    places: Places
+    filters: Array | None  # from `partition`, for all outputs and channels, if any are worth having
+    signs: Signs | Verdict  # of the offline fit; one matrix has only its verdict
+    settled: bool  # whether the last fit found the same sources
 
-    filters: Array  # from `partition`
-    leak: Array  # for `Mask`
-    active: tuple[bool, ...]  # which outputs hold a source
-    settled: bool
 
+def route(shares: Array, known: Array) -> Array:
+    """Return the output of each source: the one that had its pieces before, or else a free one.
 
-def worth_keeping(labels: Array, fresh: int | None = None) -> Array:
-    """Return which pieces of separated sound, (pieces, samples, outputs), to remember.
-
-    They are the newest, and the last in which each source was heard: forgetting a talker who
-    only listens would cost them their output. If only `fresh` pieces have come since a move,
-    the rest is forgotten, but for those who were already silent before it.
+    shares: (pieces, sources), and known: (pieces, outputs), each one's share of each piece.
+    Sources beyond the outputs join the one that they are most like.
     """
-    power = np.square(labels, dtype=float).sum(1)
-    total = power.sum(1, keepdims=True)
-    share = power / (total + 1e-300) * (total > _FAINT * total.max())
-    heard = share > 0.2 * share.max(0)
-    each = _RESERVED // max(2, heard.any(0).sum())
-    if fresh:
-        heard[-fresh - _UNSURE :] = False
-        heard &= ~heard[-fresh - _LATELY :].any(0)
-    reserved = (heard & (heard[::-1].cumsum(0)[::-1] <= each)).any(1)
-    most = min(MEMORY, fresh + reserved.sum()) if fresh else MEMORY
-    return np.sort(np.argsort(reserved, kind="stable")[-most:])
+    overlap = shares.T @ known - 1e-6 * np.arange(known.shape[1])
+    overlap -= 0.5 * known.any(0)  # a newcomer takes a free output, not that of someone who rests
+    outputs = overlap.argmax(1)
+    sources, chosen = linear_sum_assignment(overlap, maximize=True)
+    outputs[sources] = chosen
+    return outputs
 
 
 class Learner:
-    """Remembers about eight seconds of sound, and which output each part of it belongs to."""
+    """Remembers the last seconds and each source's latest words, and whose each piece was."""
 
-    def __init__(
-        self, channels: int, rate: int, sources: int | None, hop: int, lookahead: int
-    ) -> None:
-        self._rate, self._sources, self._hop, self._lookahead = rate, sources, hop, lookahead
+    def __init__(self, channels: int, rate: int, sources: int | None, hop: int) -> None:
+        self._rate, self._sources, self._hop = rate, sources, hop
         self._audio = np.zeros((0, PIECE_HOPS * hop, channels), np.float32)
-        self._labels = np.zeros((0, PIECE_HOPS * hop, sources or channels), np.float32)
-        self._found = self._doubts = 0
-        self._since_move: int | None = None  # pieces, if the last fit showed a move
-        self._places = Places(sources or channels, rate)
+        self._known = np.zeros((0, sources or channels))
+        self._outputs, self._together = np.zeros(0, int), False
 
     def learn(self, pieces: Array) -> Fit | None:
         """Take in (pieces, samples, channels) and fit again, unless there is nothing to go on."""
         if not self._remember(pieces):
             return None
         audio = self._audio.reshape(-1, self._audio.shape[2])
-        audio = audio / np.abs(audio).max()
         # The other cores are for the audio path.
         with limit_threads(1), serial_blas:
             try:
-                screened = prepare(audio, self._rate, align_echoes=False, least_channels=2)
+                recording = prepare(audio, self._rate, align_echoes=False, least_channels=2)
             except BssError:  # hiss, or a single working microphone: wait for better
                 return None
-            kept = list(screened.kept)
-            sweeps = _EARLY_SWEEPS if len(self._audio) < _OLD else None
-            plan = Plan("room", self._sources and min(self._sources, len(kept)), sweeps)
-            sources = separate_clip(screened.signal[:], self._rate, plan, lambda _: None).sources
-            return self._imitate(audio, kept, sources) if self._believe(sources) else None
-
-    def _believe(self, sources: Array) -> bool:
-        """Say whether to accept a fit's number of sources, which now and then is one off."""
-        count = sources.shape[1]
-        power = np.square(sources).reshape(len(self._audio), -1, count).sum(1)
-        weak = power[1:-1].max(0).min() < _WEAK * power.sum(1).max()  # the cut ends are clicks
-        if (count < self._found or (count > self._found > 0 and weak)) and self._doubts < _PATIENCE:
-            self._doubts += 1
-            return False
-        self._found, self._doubts = count, 0
-        return True
+            # Where people take turns, not all that were announced need have spoken yet.
+            fitted = pipeline.fit(recording, Options(self._sources if self._together else None))
+            tally = Tally(hop_at(self._rate), self._rate)
+            separated = np.concatenate([*tally.watch(fitted.blocks())])[: len(audio)]
+            return self._for_audio_path(fitted, tally, separated)
 
     def _remember(self, pieces: Array) -> bool:
-        """Add the pieces that are not silent; say whether that makes a fit worth while."""
+        """Add the pieces that are not a pause; say whether that makes a fit worth while."""
         power = np.concatenate([each.var(1, dtype=float).sum(1) for each in (self._audio, pieces)])
-        # In a long pause a room's steady noise would crowd out the voices.
         parts = np.diff(pieces.reshape(len(pieces), 8, -1, pieces.shape[2]), axis=2)
         swing = np.square(parts, dtype=float).sum((2, 3))
-        least = np.where(swing.max(1) > _LIVELY * swing.min(1), _SILENT, _FAINT)
-        pieces = pieces[power[len(self._audio) :] > least * np.quantile(power, 0.9)]
-        if not len(pieces):
+        loud = power[len(self._audio) :] > _FAINT * np.quantile(power, 0.9)
+        wanted = loud | (swing.max(1) > _LIVELY * swing.min(1))
+        if not wanted.any():
             return False
-        audio = np.concatenate([self._audio, pieces])
-        labels = np.pad(self._labels, ((0, len(pieces)), (0, 0), (0, 0)))
-        # A fit that holds a talker's old place as well as the new one finds neither.
-        kept = worth_keeping(labels, self._since_move and len(pieces) + self._since_move)
-        self._since_move = None
-        self._audio, self._labels = audio[kept], labels[kept]
-        return len(kept) >= FEWEST
+        # One piece of a pause shows the background; more would crowd out the voices.
+        pieces = pieces[wanted | np.roll(wanted, 1)]
+        known = np.pad(self._known, ((0, len(pieces)), (0, 0)))
+        own = known > 0.5 * known.max(0)
+        kept = np.any(own & (own[::-1].cumsum(0)[::-1] <= _RESERVED), axis=1)
+        kept[-RECENT:] = True
+        self._audio, self._known = np.concatenate([self._audio, pieces])[kept], known[kept]
+        return len(self._audio) >= FEWEST
 
-    def _moved(self, sources: Array) -> int | None:
-        """Return how many pieces have come since a talker moved, if one just has."""
-        if len(self._audio) < _OLD:
+    def _for_audio_path(
+        self, fitted: pipeline.Fitted, tally: Tally, separated: Array
+    ) -> Fit | None:
+        capture, model = fitted.capture, fitted.model
+        power = np.square(separated, dtype=float).reshape(*self._audio.shape[:2], -1).sum(1)
+        shares = (power / (power.sum(1, keepdims=True) + _FAINT * power.mean() + 1e-300))[:, :-1]
+        if not len(heard := np.flatnonzero(shares.sum(0) > 1)):
             return None
-        size = FEWEST * PIECE_HOPS * self._hop
-        stretches = sources[len(sources) % size :].reshape(-1, size, sources.shape[1])[::-1]
-        power = stretches.var(1).sum(1)
-        if power[0] < _FAINT * power.max():  # a room's noise is in every output
-            return None
-        # Filters for the old place let the talker into two outputs. One such stretch may be chance.
-        leaks = np.array([crosstalk(each, self._rate) for each in stretches])
-        leaks *= power >= _FAINT * power.max()
-        leaky = leaks > max(_LEAKY, 1.5 * np.median(leaks[2:]))
-        if leaky[:2].all():
-            return FEWEST * int(leaky.argmin()) - _UNSURE
-        return FEWEST - _UNSURE if self._places.jumped and leaky[0] else None
+        routes = route(shares[:, heard], self._known)
+        outputs, first = np.unique(routes, return_index=True)
+        joining = routes[:, None] == outputs
+        self._known[:] = 0
+        self._known[:, outputs] = shares[:, heard] @ joining
+        settled = np.array_equal(outputs, self._outputs) and len(self._audio) >= _YOUNG
+        self._outputs, self._together = outputs, not isinstance(model, Scene) or model.overlap > 0.5
 
-    def _imitate(self, audio: Array, kept: list[int], sources: Array) -> Fit:
-        labels = self._labels.reshape(len(audio), -1)
-        columns, sources = self._places.assign(audio, sources)
-        self._since_move = self._moved(sources)
-        if self._since_move:
-            self._places.unsettle()
-        labels[:] = 0
-        labels[:, columns] = sources
-
-        hop, outputs = self._hop, labels.shape[1]
-        size = min(_SPECTRUM_HOPS, 16 * len(self._audio)) * hop
-        found, error = causal_filters(audio[:, kept], sources, size, self._lookahead)
-        taps = np.zeros((outputs, audio.shape[1], FILTER_HOPS * hop), np.float32)
-        taps[columns[:, None], kept, : size // 2] = found[..., : taps.shape[2]]
-        leak = np.zeros((outputs, WINDOW_HOPS * hop // 2 + 1))
-        leak[columns] = _MASKING * error[:, :: size // (WINDOW_HOPS * hop)]
-        active = tuple(column in columns for column in range(outputs))
-        settled = self._places.steady and len(self._audio) >= _YOUNG
-        return Fit(partition(taps, hop), leak, active, settled)
+        gains, at = capture.gains, [model.microphones[fitted.wanted[k]] for k in heard[first]]
+        audio = capture.signal[:] * gains
+        sources = separated[:, heard] @ joining.astype(np.float32) * gains[at]
+        classes = np.column_stack([sources, separated[:, -1] * gains[min(model.microphones)]])
+        channels, filters = capture.recording.kept, None
+        if 1 < len(outputs) <= len(channels):
+            taps = causal_filters(audio, sources, self._hop, LOOKAHEAD * self._hop) * gains[:, None]
+            filters = np.zeros(
+                (self._known.shape[1], self._audio.shape[2], FILTER_HOPS * self._hop)
+            )
+            filters[outputs[:, None], channels, : taps.shape[2]] = taps
+            filters = partition(filters, self._hop)
+        signs = (
+            pipeline.signs_of(fitted, tally)
+            if isinstance(model, Scene)
+            else pipeline.rate(fitted, tally)
+        )
+        places = Places.fit(audio, classes, at, self._hop)
+        return Fit(outputs, channels, gains, places, filters, signs, settled)

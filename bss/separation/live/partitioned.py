@@ -7,7 +7,7 @@ from scipy import fft
 from bss.kernels.jit import kernel
 
 Array = np.ndarray
-FADE_HOPS = 16
+FADE_HOPS = 8
 
 
 def partition(taps: Array, hop: int) -> Array:

@@ -2,21 +2,23 @@
 
 from collections import deque
 from concurrent.futures import Executor, Future
+from dataclasses import replace
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bss.errors import BssError
-from bss.separation.live.learner import FEWEST, FILTER_HOPS, MEMORY, PIECE_HOPS, Fit, Learner
-from bss.separation.live.mask import Mask
-from bss.separation.live.partitioned import Convolver, partition
+from bss.separation.live.learner import FEWEST, PIECE_HOPS, RECENT, Fit, Learner
+from bss.separation.live.path import AudioPath
+from bss.separation.live.spatial import HOP, LOOKAHEAD
+from bss.separation.verdict import Signs, Verdict, rate_scene
 from bss.signal.base import as_float
 
 Array = np.ndarray
 MAX_CHANNELS = 8
 MIN_RATE, MAX_RATE = 8000, 192_000
-DELAY, _HOP = 0.032, 0.004  # seconds
+DELAY = (2 + LOOKAHEAD) * HOP  # seconds: one hop is spent filling, and one in the synthesis
 _ABSURD = 1e12  # a sample beyond this is damage, like NaN, and would overflow the filters
 
 
@@ -26,10 +28,8 @@ def _check_layout(channels: int, rate: float, sources: int | None = None) -> Non
         raise BssError(f"Live separation needs 2 to {MAX_CHANNELS} microphones, not {channels}.")
     if not MIN_RATE <= rate <= MAX_RATE:
         raise BssError(f"Live separation needs {MIN_RATE} to {MAX_RATE} Hz, not {rate} Hz.")
-    if sources is not None and not (isinstance(sources, Integral) and 1 <= sources <= channels):
-        raise BssError(
-            f"{channels} microphones can separate 1 to {channels} sources live, not {sources}."
-        )
+    if sources is not None and not (isinstance(sources, Integral) and 1 <= sources <= MAX_CHANNELS):
+        raise BssError(f"Live separation gives 1 to {MAX_CHANNELS} sources, not {sources}.")
 
 
 class LiveSeparator:
@@ -58,21 +58,19 @@ class LiveSeparator:
         self.channels, self.rate, self.sources = channels, rate, sources or channels
         self.delay = int(DELAY * rate)
         self.active = (False,) * self.sources  # which outputs hold a source
-        self.settled = False  # whether the last two fits agreed
+        self.settled = False  # whether the last two fits found the same sources
+        self.verdict: Verdict | None = None  # on the last few seconds, once there is a fit
 
-        self._hop = hop = int(_HOP * rate)
-        lookahead = self.delay - 2 * hop  # one hop is spent filling, and one in the mask
-        through = np.zeros((self.sources, channels, FILTER_HOPS * hop), np.float32)
-        through[:, :, lookahead] = np.eye(self.sources, channels)
-        self._convolver, self._mask = Convolver(partition(through, hop)), Mask(self.sources, hop)
-        self._learner, self._executor = Learner(channels, rate, sources, hop, lookahead), executor
+        self._hop = hop = int(HOP * rate)
+        self._path = AudioPath(channels, self.sources, hop)
+        self._learner, self._executor = Learner(channels, rate, sources, hop), executor
 
         self._last = np.zeros((1, channels), np.float32)
         self._waiting = np.zeros((0, channels), np.float32)
-        self._ready = np.zeros((hop, self.sources), np.float32)
+        self._ready = np.zeros((self.delay - (1 + LOOKAHEAD) * hop, self.sources), np.float32)
         self._piece = np.zeros((PIECE_HOPS * hop, channels), np.float32)
         self._filled = 0
-        self._unlearnt: deque[Array] = deque(maxlen=MEMORY)
+        self._unlearnt: deque[Array] = deque(maxlen=RECENT)
         self._fit: Future[Fit | None] | None = None
         self._heard = self._until_use = 0  # in pieces, like the next
         self._until_fit = FEWEST
@@ -82,11 +80,10 @@ class LiveSeparator:
         audio = self._checked(block)
         waiting, done = np.concatenate([self._waiting, audio]), [self._ready]
         while len(waiting) >= self._hop:
-            count = min(len(waiting) // self._hop * self._hop, len(self._piece) - self._filled)
-            hops, waiting = waiting[:count], waiting[count:]
-            done.append(self._mask.process(self._convolver.process(hops)))
-            self._piece[self._filled : self._filled + count] = hops
-            self._filled = (self._filled + count) % len(self._piece)
+            hop, waiting = waiting[: self._hop], waiting[self._hop :]
+            done.append(self._path.process(hop))
+            self._piece[self._filled : self._filled + len(hop)] = hop
+            self._filled = (self._filled + len(hop)) % len(self._piece)
             if not self._filled:
                 self._end_piece()
         out = np.concatenate(done)
@@ -110,22 +107,29 @@ class LiveSeparator:
 
     def _end_piece(self) -> None:
         self._unlearnt.append(self._piece.copy())
-        self._heard = min(self._heard + int(self._piece.any()), MEMORY)
+        self._heard = min(self._heard + int(self._piece.any()), RECENT)
         self._until_use -= 1
         self._until_fit -= 1
         if self._fit and self._until_use <= 0 and self._fit.done():
             fit, self._fit = self._fit.result(), None
             if fit:
-                self._convolver.change(fit.filters)
-                self._mask.leak, self.active, self.settled = fit.leak, fit.active, fit.settled
+                self._use(fit)
         if not self._fit and self._until_fit <= 0:
             self._start_fit()
+
+    def _use(self, fit: Fit) -> None:
+        self._path.use(fit)
+        self.active = tuple(output in fit.outputs for output in range(self.sources))
+        self.settled, signs = fit.settled, fit.signs
+        if isinstance(signs, Signs):
+            signs = rate_scene(replace(signs, sdr=min(signs.sdr, self._path.expected_sdr)))
+        self.verdict = signs
 
     def _start_fit(self) -> None:
         pieces = np.array(self._unlearnt)
         self._unlearnt.clear()
         # Fits take longer with more sound and more channels, and the first ones gain the most.
-        self._until_fit = max(2, round((self._heard / MEMORY) ** 2 * 2 * self.channels))
+        self._until_fit = max(2, round((self._heard / RECENT) ** 2 * 2 * self.channels))
         self._until_use = max(1, round(self._heard * 0.028 * self.channels))
         if self._executor:
             self._fit = self._executor.submit(self._learner.learn, pieces)

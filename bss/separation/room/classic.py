@@ -1,21 +1,17 @@
-"""AuxIVA and ILRMA as published: one demixing matrix per frequency bin."""
-
-from functools import partial
+"""AuxIVA (Ono, 2011) and ILRMA (Kitamura and others, 2016): one demixing matrix for each bin."""
 
 import numpy as np
 
-from bss.kernels import linalg, tiles
-from bss.separation.placement import Estimate, microphones_for
-from bss.separation.room import counting, refit
-from bss.separation.room.kernels import normalise, spherical_weights, steer
-from bss.separation.room.low_rank import LowRank
-from bss.signal.base import Progress
-from bss.signal.grid import Grid
+from bss.kernels import linalg
+from bss.separation.room.iss import spherical_weights, steer
+from bss.separation.room.nmf import LowRank
+from bss.separation.room.variances import normalise
 
 METHODS = ("auxiva", "ilrma")
+SWEEPS = 50
 
 
-def demix(x: np.ndarray, method: str, sweeps: int, progress: Progress) -> np.ndarray:
+def demix(x: np.ndarray, method: str, sweeps: int) -> np.ndarray:
     """Return as many sources as the tiled spectra x have channels, each at an arbitrary scale."""
     y = linalg.whiten(x)
     power = normalise(y)
@@ -26,26 +22,4 @@ def demix(x: np.ndarray, method: str, sweeps: int, progress: Progress) -> np.nda
         if sweep == lead_in:
             model = LowRank(power)
         steer(y, model(power), power)
-        progress((sweep + 1) / sweeps)
     return y
-
-
-def separate(
-    audio: np.ndarray,
-    size: int,
-    method: str,
-    sources: int | None,
-    sweeps: int,
-    rate: float,
-    progress: Progress,
-) -> Estimate:
-    """Separate (samples, channels) audio of about unit power with a window of `size` samples."""
-    grid = Grid(len(audio), size)
-    x = grid.analyse(audio)
-    y = demix(x, method, sweeps, progress)
-    y = tiles.rows(y, counting.choose(x, y, sources, size / rate)[:sources])
-    filters = refit.room_filters(x, y, 1)
-    levels = refit.levels(filters, y)
-    microphones = microphones_for(levels)
-    images = refit.at_microphones(microphones, partial(refit.images, filters, y))
-    return Estimate(grid.synthesise(images), levels, microphones)

@@ -8,10 +8,11 @@ and conjugate gradients go back and forth through the waveform.
 import numpy as np
 
 from bss.kernels import linalg
-from bss.separation.room.kernels import local_weights, normalise
+from bss.separation.room.variances import local_weights, normalise
 from bss.signal.grid import Grid
 
 Array = np.ndarray
+_STEPS = 3  # of conjugate gradients
 
 
 def _weights(spectra: Array, bins: int) -> Array:
@@ -23,7 +24,7 @@ def _dot(a: Array, b: Array) -> Array:
     return (a * b).sum((0, 2, 3), dtype=float)[:, None, None].astype(np.float32) + 1e-30
 
 
-def cancel(estimate: Array, long: Grid, short: Grid, give_back: bool, steps: int) -> Array:
+def cancel(estimate: Array, long: Grid, short: Grid, give_back: bool) -> Array:
     """Return the (samples, sources) estimate with less of each source in the others.
 
     Finds the filters h[k, j] that minimise the power of estimate[k] + sum_j h[k, j] estimate[j]
@@ -45,7 +46,7 @@ def cancel(estimate: Array, long: Grid, short: Grid, give_back: bool, steps: int
 
     residual = -gradient(estimate)
     filters, direction, agreement = 0 * residual, 0 * residual, np.ones((1, 1, 1), np.float32)
-    for _ in range(steps):
+    for _ in range(_STEPS):
         descent = scale * linalg.solve(scale * residual, gram, 1e-2)
         before, agreement = agreement, _dot(residual, descent)
         direction = descent + agreement / before * direction

@@ -1,0 +1,159 @@
+"""Fitting the scene: listen to each window, group what was heard, and join the windows' groups."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bss.prepare.coverage import inside
+from bss.separation.band import cell_at
+from bss.separation.capture import Capture
+from bss.separation.cells import evenly, read_cells
+from bss.separation.network.listener import Kind
+from bss.separation.options import Options, Turns
+from bss.separation.scene import BACKGROUND, UNKNOWN, Scene
+from bss.separation.talkers import grouping
+from bss.separation.talkers.evidence import Evidence, Whiteners, whiteners
+from bss.separation.talkers.finding import Searched, Window, listen_to
+from bss.separation.talkers.microphones import deliver_at
+from bss.signal.base import Progress, part
+
+Array = np.ndarray
+Filters = Callable[[tuple[bool, ...]], Whiteners]
+WINDOW = 256  # cells that are listened to at once, and groups that are compared at once
+_SAMPLE = 96  # cells from which the whiteners are made
+_SURE = 0.8  # the probability at which a cell is taken for background
+_PATIENT = 1.0  # log-odds; a merge that is less sure waits for the evidence of other windows
+
+
+def place_filters(capture: Capture) -> Filters:
+    """Return what gives the whiteners for any set of channels, the same in every window."""
+
+    @cache
+    def filters(present: tuple[bool, ...]) -> Whiteners:
+        cells = capture.sample(_SAMPLE, np.compress(present, capture.channels))
+        return whiteners(read_cells(capture.band, cells)[:, list(present)])
+
+    return filters
+
+
+def windows(
+    capture: Capture, filters: Filters, options: Options, search: bool | None, size: int = WINDOW
+) -> Iterator[Window]:
+    band, present = capture.band, capture.present
+    for cells in evenly(np.arange(len(present)), size):
+        yield listen_to(read_cells(band, cells), present[cells], cells[0], filters, options, search)
+
+
+@dataclass(frozen=True)
+class Heard:
+    """A recording's candidates for sources, in groups that are few enough to compare at once."""
+
+    kinds: Array  # (cells, kinds)
+    groups: Evidence
+    searched: tuple[Searched, ...]
+    outputs: Array  # (groups, all outputs of those searches): which each group holds
+    windows: int
+
+
+def _condensed(groups: Evidence, outputs: Array) -> tuple[Evidence, Array]:
+    if not len(groups):
+        return groups, outputs
+    members = grouping.merges(groups, _PATIENT)[-1].members
+    return groups.merged(members), members @ outputs
+
+
+def _joined(parts: list[tuple[Evidence, Array]]) -> tuple[Evidence, Array]:
+    return Evidence.joined([each for each, _ in parts]), block_diag(*(each for _, each in parts))
+
+
+def hear(
+    capture: Capture,
+    filters: Filters,
+    options: Options,
+    search: bool | None,
+    progress: Progress | None = None,
+) -> Heard:
+    """Listen to every window. Each is condensed to a few groups, and so in turn are runs of them."""
+    kinds, searched, parts, count = [], [], [], -(-len(capture.present) // WINDOW)
+    for window in windows(capture, filters, options, search):
+        kinds.append(window.kinds)
+        searched += filter(None, [window.searched])
+        size = len(window.candidates)
+        own = window.candidates, np.eye(size, size if window.searched else 0)
+        parts.append(_condensed(*own) if count > 1 else own)
+        if sum(len(groups) for groups, _ in parts) > WINDOW:
+            parts = [_condensed(*_joined(parts[:-1])), parts[-1]] if count > 1 else parts
+        part(progress, 0, 1)(len(kinds) / count)
+    groups, outputs = _joined(parts)
+    return Heard(np.vstack(kinds), groups, tuple(searched), outputs, count)
+
+
+def _scene(
+    capture: Capture, heard: Heard, members: Array, certainty: float, filters: Filters
+) -> Scene:
+    """Return the scene whose sources are made of groups, given as a (sources, groups) matrix."""
+    talkers, kinds = heard.groups.merged(members), heard.kinds
+    several = kinds[:, Kind.TWO :].sum(1)
+    alone = np.where(talkers.cells.any(0), talkers.cells.argmax(0), UNKNOWN)
+    for source, cells in enumerate(talkers.cells > 0):
+        if np.any(cells & (several < 0.5)):
+            alone[(alone == source) & (several >= 0.5)] = UNKNOWN
+    alone[(kinds[:, Kind.BACKGROUND] > _SURE) & (alone == UNKNOWN)] = BACKGROUND
+    searched, owners = [], members @ heard.outputs
+    for search in heard.searched:
+        own, owners = np.hsplit(owners, [search.shares.shape[1]])
+        alone[search.cells] = UNKNOWN
+        searched.append(replace(search, shares=(own @ search.shares).astype(np.uint8)))
+    levels = np.zeros((len(members), len(capture.all_gains)))
+    levels[:, capture.channels] = talkers.levels / np.square(capture.gains, dtype=float)
+    overlap = several.sum() / max(np.sum(1 - kinds[:, Kind.BACKGROUND]), 1)
+    return Scene(
+        talkers, alone, tuple(searched), levels, deliver_at(levels), certainty, overlap, filters
+    )
+
+
+def _from_turns(capture: Capture, turns: Turns, filters: Filters) -> Scene:
+    """Return the scene that the user's turns give: each talker has the cells that are theirs alone."""
+    times = (np.arange(len(capture.present)) + np.c_[[0.25, 0.75]]) * cell_at(
+        capture.recording.rate
+    )
+    spans = (np.reshape(own, (-1, 2)) * capture.recording.rate for own in turns.values())
+    speaking = np.array([inside(own, times) for own in spans])
+    alone = speaking.all(1) & (speaking.any(1).sum(0) == 1)
+    alone = np.where(alone.any(1, keepdims=True), alone, speaking.any(1))
+    parts, kinds = [], []
+    for window in windows(capture, filters, Options(), search=False):
+        cells = window.candidates.cells.argmax(1) + window.candidates.first
+        parts.append(window.candidates.merged(alone[:, cells]))
+        kinds.append(window.kinds)
+    groups = Evidence.joined(parts)
+    heard = Heard(np.vstack(kinds), groups, (), np.zeros((len(groups), 0)), len(parts))
+    return _scene(capture, heard, np.tile(np.eye(len(turns)), len(parts)), np.inf, filters)
+
+
+def fit(capture: Capture, options: Options, progress: Progress | None = None) -> Scene:
+    """Find who is there and when. Where turns do not show enough sources, search blindly."""
+    filters, asked = place_filters(capture), options.sources or 1
+    if options.turns:
+        return _from_turns(capture, options.turns, filters)
+    searches = [True] if options.method == "cluster" else [None, True][: len(capture.channels)]
+    for search in searches:
+        heard = hear(capture, filters, options, search, progress)
+        prior, last = np.log(heard.windows) / 2, search is searches[-1]
+        cast = grouping.choose(heard.groups, options.sources, prior, insist=last)
+        if len(cast.members) >= asked:
+            break
+    members = np.pad(cast.members, ((0, max(0, asked - len(cast.members))), (0, 0)))
+    return _scene(capture, heard, members, cast.certainty, filters)
+
+
+def follow(capture: Capture, known: Scene, options: Options) -> Scene:
+    """Return the scene of another take, with the sources of a known one in their order."""
+    heard = hear(capture, known.filters, options, None)
+    earlier = replace(known.talkers, first=-known.talkers.cells.shape[1] - WINDOW)
+    members = grouping.assign(heard.groups, earlier)
+    scene = _scene(capture, heard, members, known.certainty, known.filters)
+    return replace(scene, levels=known.levels, microphones=known.microphones)

@@ -1,1 +1,0 @@
-"""Separating a recording that does not fit in memory. docs/long-recordings.md explains it."""

@@ -1,0 +1,1 @@
+"""Who is there, and when each is heard alone."""

@@ -1,0 +1,123 @@
+"""Finding the candidates for sources in one window of a recording."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import binary_dilation
+
+from bss.kernels import tiles
+from bss.separation import blind
+from bss.separation.cells import CELL, RATE
+from bss.separation.network.listener import Kind
+from bss.separation.options import Options
+from bss.separation.room.novelty import distinctness
+from bss.separation.talkers.evidence import VIEWS, Evidence, Whiteners, describe
+from bss.separation.talkers.overlap import at_once
+from bss.signal.stft import sine, stft
+
+Array = np.ndarray
+_SPARE = 2  # outputs of a search that soak up echoes and noise; more only fit chance
+_UNCOUNTED = 8  # outputs of a search when no number is given
+_FEWEST = 2  # cells that a search needs
+
+
+@dataclass(frozen=True)
+class Searched:
+    """The outputs of a blind search of some cells, as `blind.shares` gives them."""
+
+    cells: Array
+    shares: Array
+
+
+@dataclass(frozen=True)
+class Window:
+    """Candidates: each cell with sound where people take turns, or else each output of a search."""
+
+    kinds: Array  # (cells, kinds)
+    candidates: Evidence
+    searched: Searched | None = None
+
+
+def listen_to(
+    audio: Array,
+    present: Array,
+    first: int,
+    filters: Callable[[tuple[bool, ...]], Whiteners],
+    options: Options,
+    search: bool | None = None,
+) -> Window:
+    """Find the candidates in (a whole number of cells, channels) of the band.
+
+    present: (cells, channels), which were recording.
+    first: the number of the first cell.
+    filters: gives the whiteners for a set of channels.
+    search: whether to search blindly. By default, if the sources sound all at once.
+    """
+    spectra = [view.grid(len(audio)).analyse(audio) for view in VIEWS]
+    cells = describe(spectra, present, filters, first)
+    sounding = cells.kinds[:, Kind.BACKGROUND] < 0.5
+    patterns, index = np.unique(present, axis=0, return_inverse=True)
+    used = patterns[np.argmax(np.bincount(index.ravel(), sounding + 0.01) * (patterns.sum(1) - 1))]
+    wanted = binary_dilation(sounding, iterations=2) if sounding.any() else ~sounding
+    chosen = np.flatnonzero(wanted & present[:, used].all(1))
+    by_cell = audio.reshape(len(cells), CELL, -1)
+    if used.sum() < 2 or len(chosen) < _FEWEST:
+        search = False
+    elif search is None:
+        heard = chosen[sounding[chosen]]
+        search = len(heard) >= _FEWEST and at_once(by_cell[heard][..., used], cells.kinds[heard])
+    if not search:
+        return Window(cells.kinds, cells.merged(np.eye(len(cells))[sounding]))
+
+    channels = int(used.sum())
+    count = min(channels, options.sources + _SPARE if options.sources else _UNCOUNTED)
+    if (options.sources or 0) > channels or options.method == "cluster":
+        count = options.sources or channels
+    if len(chosen) < len(cells):
+        audio = by_cell[chosen].reshape(len(chosen) * CELL, -1)
+        spectra = [view.grid(len(audio)).analyse(audio) for view in VIEWS]
+    rough = blind.outputs(audio[:, used], count, options)
+    outputs = _describe_outputs(
+        rough, spectra, present[chosen], filters, cells.kinds[chosen].mean(0)
+    )
+    when = np.zeros((count, len(cells)), np.float32)
+    when[:, chosen] = outputs.cells
+    return Window(
+        cells.kinds,
+        replace(outputs, cells=when, first=first),
+        Searched(first + chosen, blind.shares(rough)),
+    )
+
+
+def _describe_outputs(
+    rough: Array,
+    spectra: list[Array],
+    present: Array,
+    filters: Callable[[tuple[bool, ...]], Whiteners],
+    kinds: Array,
+) -> Evidence:
+    """Return the evidence of each rough output: that of the mixture, where the output dominates it."""
+    masks = [
+        tiles.by_tile(blind.to_bins(blind.dominance(rough, view.size), view.bins)) for view in VIEWS
+    ]
+    size = VIEWS[1].size
+    power = np.abs(stft(rough, size, size // 2, sine)[: size // 4]) ** 2
+    signs = distinctness(power, size / RATE)[1]
+    signs = np.column_stack(
+        [
+            np.ones(len(signs)),
+            np.minimum(signs[:, 0], 10) / 4,
+            signs[:, 1],
+            np.maximum(signs[:, 2], -40) / 15,
+        ]
+    )
+    parts = []
+    for k, own in enumerate(signs):
+        cells = describe(spectra, present, filters, 0, [mask[:, [k]] for mask in masks])
+        heard = cells.power >= np.quantile(cells.power, 0.9) - 1.2
+        group = cells.merged(heard[None])
+        parts.append(
+            replace(group, search=(heard.sum() * np.r_[own, kinds][None]).astype(np.float32))
+        )
+    return Evidence.joined(parts)

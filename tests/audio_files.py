@@ -10,6 +10,12 @@ from bss.files.reader import native_name
 RATE = 8000
 
 
+def results(sources=2, suffix=".wav"):
+    """The names that a separation writes."""
+    stems = ["background", *(f"source-{k + 1}" for k in range(sources))]
+    return {*(stem + suffix for stem in stems), "turns.rttm", "turns.txt"}
+
+
 def bursts(seconds=2.0, count=2, rate=RATE, seed=0):
     """Independent noises that come and go like talkers, each quieter than the one before."""
     random = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import dask
 import pytest
-from audio_files import bursts, contents, decibels, mixture, save
+from audio_files import bursts, contents, decibels, mixture, results, save
 from distributed import Client
 
 from bss.files.reader import read_audio
@@ -116,7 +116,7 @@ def assert_whole(tmp_path, *names):
     """The outputs of `record` are right, and nothing else is in their folders."""
     for seed, name in enumerate(names):
         folder = tmp_path / "out" / name
-        assert sorted(contents(folder)) == ["source-1.wav", "source-2.wav"]
+        assert set(contents(folder)) == results()
         for k, source in enumerate(bursts(seed=seed).T, 1):
             assert decibels(source, read_audio(folder / f"source-{k}.wav")[0]) > 25
 
@@ -208,7 +208,7 @@ def test_only_what_is_incomplete_or_has_other_options_is_redone(batch, tmp_path)
     assert batch() == dict.fromkeys(names, "skipped")
     assert batch("--force") == dict.fromkeys(names, "done")
     assert batch("--format", "flac") == dict.fromkeys(names, "done")
-    assert sorted(contents(tmp_path / "out/cut.wav")) == ["source-1.flac", "source-2.flac"]
+    assert set(contents(tmp_path / "out/cut.wav")) == results(suffix=".flac")
 
 
 def test_another_card_of_the_same_names_replaces_nothing(batch, tmp_path):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from audio_files import bursts, contents, mixture, save
+from audio_files import bursts, contents, mixture, results, save
 
 resource = pytest.importorskip("resource")
 
@@ -69,7 +69,7 @@ def test_second_run_is_refused_until_a_kill_and_then_removes_what_is_left(tmp_pa
     assert {name: data for name, data in left.items() if not name.startswith(".")} == OLD
 
     assert cli(*command, "--format", "flac").code == 0
-    assert contents(tmp_path / "out").keys() - OLD.keys() == {"source-1.flac", "source-2.flac"}
+    assert contents(tmp_path / "out").keys() - OLD.keys() == results(suffix=".flac")
 
 
 def test_full_disk_keeps_older_outputs(tmp_path, command):

@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 import soundfile as sf
-from audio_files import RATE, add_chunks, bext, bursts, contents, decibels, encode, mixture, save
+from audio_files import (
+    RATE,
+    add_chunks,
+    bext,
+    bursts,
+    contents,
+    decibels,
+    encode,
+    mixture,
+    results,
+    save,
+)
 
 from bss.files.reader import open_audio, read_audio
 
@@ -31,7 +42,7 @@ def test_sources_are_written_loudest_first_and_the_same_each_time(cli, recording
     assert "fastica" in report["method"]
     assert report["verdict"]["rating"] in ("good", "partial", "failed")
     assert_separated(report)
-    assert sorted(contents(out)) == ["source-1.wav", "source-2.wav"]
+    assert set(contents(out)) == results()
     info = sf.info(out / "source-1.wav")
     assert (info.subtype, info.samplerate, info.frames) == ("FLOAT", RATE, len(SOURCES))
 
@@ -110,7 +121,7 @@ def test_force_removes_an_earlier_run_and_nothing_of_the_users(cli, tmp_path, re
     assert contents(out) == before
 
     ran = cli("separate", recording, "-o", out, "--force")
-    assert contents(out).keys() - theirs.keys() == {"source-1.wav", "source-2.wav"}
+    assert contents(out).keys() - theirs.keys() == results()
     assert theirs.items() < contents(out).items()
     assert "source-2.flac" in ran.err and "source-7.wav" in ran.err
 
@@ -150,8 +161,6 @@ def test_refusal_leaves_nothing(cli, recording, out, options, cause):
     assert not out.exists()
 
 
-def test_mono_and_too_many_channels_are_refused(cli, tmp_path, out):
-    mono = save(tmp_path / "mono.wav", SOURCES[:, 0])
-    assert "mono.wav" in cli("separate", mono, "-o", out).refusal
+def test_too_many_channels_are_refused(cli, tmp_path, out):
     wide = save(tmp_path / "wide.wav", bursts(0.1, 33))
     assert "66 channels and the limit is 64" in cli("separate", wide, wide, "-o", out).refusal

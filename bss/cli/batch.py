@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from bss.cli.app import AudioFormat, Json, OutputFolder, app, example, print_json
-from bss.cli.separate import Channels, Dereverb, Iterations, Method, Sources, Window, parse_channels
+from bss.cli.separate import (
+    Channels,
+    Dereverb,
+    Iterations,
+    KeepBackground,
+    Method,
+    Sources,
+    Window,
+    parse_channels,
+)
 from bss.errors import BssError
 from bss.files.formats import Format
 from bss.views.terminal import message, progress_bar, say, table
@@ -36,6 +45,7 @@ def batch(
     sources: Sources = None,
     method: Method = "auto",
     channels: Channels = None,
+    keep_background: KeepBackground = False,
     dereverb: Dereverb = False,
     iterations: Iterations = None,
     window: Window = None,
@@ -56,10 +66,18 @@ def batch(
         raise BssError(f"--jobs must be 1 or more, not {jobs}.")
 
     from bss.jobs.batch import TABLES, separate_tree
-    from bss.jobs.separate import Options
+    from bss.jobs.separate import FileOptions
 
-    picked = parse_channels(channels)
-    options = Options(sources, method, picked, dereverb, iterations, window, format or Format.WAV)
+    options = FileOptions(
+        sources=sources,
+        method=method,
+        iterations=iterations,
+        window=window,
+        dereverb=dereverb,
+        keep_background=keep_background,
+        channels=parse_channels(channels),
+        format=format or Format.WAV,
+    )
     with progress_bar("Separating") as progress:
         rows = separate_tree(
             folder, output, options, jobs=jobs, scheduler=scheduler, force=force, progress=progress

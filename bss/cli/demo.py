@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bss.api import Separation
     from bss.mixing import Mixture
     from bss.scoring.metrics import Comparison
-    from bss.separation.result import Verdict
+    from bss.separation.verdict import Verdict
     from bss.views.overlay import Overlay
     from bss.views.page import Sheet
 

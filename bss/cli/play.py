@@ -31,7 +31,8 @@ def play(
         typer.Option(
             metavar="FILE",
             readable=False,
-            help="What the sources came from.  [default: the folder's mix.wav, or their sum]",
+            help="What the sources came from.  "
+            "[default: the folder's mix.wav, or their sum with the background]",
         ),
     ] = None,
     speaker: Annotated[

@@ -31,6 +31,18 @@ Channels = Annotated[
         help="Microphones to use, counted from 1; sources sound as at the first.  [default: all]",
     ),
 ]
+KeepBackground = Annotated[
+    bool,
+    typer.Option("--keep-background", help="Leave the room's noise in the outputs."),
+]
+Turns = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE.rttm",
+        readable=False,
+        help="Who speaks when, if you know, in the first input's time.  [default: find out]",
+    ),
+]
 Dereverb = Annotated[bool, typer.Option("--dereverb", help="Also remove the room's echo.")]
 Iterations = Annotated[
     int | None, typer.Option(metavar="N", help="Sweeps to run.  [default: the method's own]")
@@ -48,10 +60,8 @@ def parse_channels(text: str | None) -> tuple[int, ...] | None:
         channels = tuple(int(part) for part in text.split(","))
     except ValueError:
         channels = ()
-    if len(channels) < 2 or min(channels) < 1 or len(set(channels)) < len(channels):
-        raise BssError(
-            f"--channels needs two or more different numbers from 1 up, like 1,2,5, not {text!r}."
-        )
+    if min(channels, default=0) < 1 or len(set(channels)) < len(channels):
+        raise BssError(f"--channels needs different numbers from 1 up, like 1,2,5, not {text!r}.")
     return channels
 
 
@@ -67,13 +77,15 @@ def separate(
         typer.Argument(
             metavar="INPUT",
             readable=False,
-            help="One multichannel file, or a file for each recorder.",
+            help="One file, or a file for each recorder.",
         ),
     ],
     output: OutputFolder,
     sources: Sources = None,
     method: Method = "auto",
     channels: Channels = None,
+    keep_background: KeepBackground = False,
+    turns: Turns = None,
     dereverb: Dereverb = False,
     iterations: Iterations = None,
     window: Window = None,
@@ -86,19 +98,30 @@ def separate(
 ) -> None:
     """Split a recording into one file for each source.
 
-    Writes DIR/source-1.wav, DIR/source-2.wav and so on, loudest first. Two or more microphones
-    are needed. Files from separate recorders are brought into step first.
+    Writes DIR/source-1.wav, DIR/source-2.wav and so on, loudest first. What belongs to none goes
+    into DIR/background.wav, and who spoke when into DIR/turns.rttm and DIR/turns.txt. One
+    microphone will do, and more do better. Files from separate recorders are brought into step.
     """
-    from bss.jobs.separate import Options, separated
+    from bss.jobs.separate import FileOptions, separated
+    from bss.jobs.turns import GivenTurns
     from bss.views.summary import show_summary
 
-    picked = parse_channels(channels)
-    options = Options(sources, method, picked, dereverb, iterations, window, format or Format.WAV)
+    options = FileOptions(
+        sources=sources,
+        method=method,
+        iterations=iterations,
+        window=window,
+        dereverb=dereverb,
+        keep_background=keep_background,
+        channels=parse_channels(channels),
+        format=format or Format.WAV,
+    )
+    given = GivenTurns.read(turns) if turns else None
     page = output / "report.html" if report else None
     with (
-        staged(filter(None, [page]), force=force, inputs=inputs) as stage,
+        staged(filter(None, [page]), force=force, inputs=filter(None, [*inputs, turns])) as stage,
         progress_bar("Separating") as progress,
-        separated(stage, inputs, output, options, progress) as (summary, recording),
+        separated(stage, inputs, output, options, progress, given) as (summary, recording),
     ):
         if force and (output / "report.html").is_file():
             stage.supersede([output / "report.html"])

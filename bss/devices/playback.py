@@ -9,7 +9,7 @@ import numpy as np
 from bss.devices.session import SOURCE_KEYS, Session
 from bss.devices.streams import BLOCK, Speaker
 from bss.errors import BssError
-from bss.files.sources import audio_files, open_channels
+from bss.files.sources import audio_files, backgrounds, open_channels
 from bss.files.staging import numbered_files
 from bss.signal.base import Signal, blocks
 from bss.signal.tracks import Track
@@ -22,15 +22,21 @@ _MOST_GAIN = 30.0  # an output that holds only hiss is not turned up to the leve
 def open_playlist(
     path: Path, mixture: Path | None, stack: ExitStack
 ) -> tuple[list[Track], list[Track]]:
-    """Return the mixture's track, if it has a file, and a folder's sources or a file's channels."""
+    """Return the tracks that add up to the whole, and a folder's sources or a file's channels.
+
+    The first is empty if the parts alone make the whole.
+    """
+    whole = []
     if path.is_dir():
         files = audio_files(path)
         mixture = mixture or next((file for file in files if file.stem == "mix"), None)
         sources = set(numbered_files(path)) or set(files) - {mixture} or set(files)
         parts = [open_channels(file, stack)[0] for file in files if file in sources]
+        if beside := [path / name for name in backgrounds(path) if (path / name).is_file()]:
+            whole = [*parts, open_channels(beside[0], stack)[0]]
     else:
         parts = open_channels(path, stack)
-    whole = open_channels(mixture, stack)[:1] if mixture else []
+    whole = open_channels(mixture, stack)[:1] if mixture else whole
     if other := next((one for one in whole + parts if one.rate != parts[0].rate), None):
         raise BssError(f"{other.name} and {parts[0].name} differ in rate; play them one at a time.")
     return whole, parts
@@ -39,14 +45,15 @@ def open_playlist(
 class Player(Session):
     """Plays the whole, which is meter 0, or one of its parts. All share one position.
 
-    With no `whole`, the parts are the channels of a file, which plays as it is, or else the
-    sources of a mixture, which is their sum.
+    The whole is the sum of the tracks in `whole`. With none, the parts are the channels of a file,
+    which plays as it is, or else the sources of a mixture, which is their sum.
     """
 
     def __init__(self, whole: Sequence[Track], parts: Sequence[Track]) -> None:
         super().__init__(1 + len(parts), parts[0].rate or 1)
-        self.parts, self._tracks, self._summed = parts, [*whole, *parts], not whole
-        self.length = max(map(len, self._tracks))
+        self.parts, self._whole = parts, whole or parts
+        self._tracks = {id(track): track for track in (*whole, *parts)}
+        self.length = max(map(len, self._tracks.values()))
         self.one_file = not whole and len({id(part.signal) for part in parts}) == 1
         self._stereo = self.one_file and len(parts) == 2
         self.speaker: Speaker | None = None
@@ -63,9 +70,13 @@ class Player(Session):
 
     def __getitem__(self, samples: slice, /) -> Array:
         start, stop, _ = samples.indices(self.length)
-        columns = [np.nan_to_num(one.read(start, stop), posinf=0, neginf=0) for one in self._tracks]
-        whole = [np.sum(columns, 0)] if self._summed else []
-        return np.stack(whole + columns, 1).astype(np.float32) * self._gains
+        audio = {
+            key: np.nan_to_num(track.read(start, stop), posinf=0, neginf=0)
+            for key, track in self._tracks.items()
+        }
+        whole = np.sum([audio[id(track)] for track in self._whole], 0)
+        columns = [whole, *(audio[id(part)] for part in self.parts)]
+        return np.stack(columns, 1).astype(np.float32) * self._gains
 
     def run(self) -> None:
         size = 2 * round(BLOCK * self.rate) or 1

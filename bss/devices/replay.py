@@ -12,8 +12,10 @@ import numpy as np
 from bss.devices.playback import Player
 from bss.devices.streams import Speaker
 from bss.errors import BssError
+from bss.prepare.recording import prepare
+from bss.separation.options import Options
 from bss.separation.pipeline import separate_stream
-from bss.separation.result import Verdict
+from bss.separation.verdict import Verdict
 from bss.signal.tracks import Track
 
 DECAY = 0.7  # seconds for the loudspeakers' last sound to die away and pass the input's buffers
@@ -95,8 +97,8 @@ class Replay:
     def _separate(self, audio: np.ndarray) -> Player:
         self._advance(0)
         blocks: list[np.ndarray] = []
-        report, columns = separate_stream(
-            audio, self._rate, blocks.append, sources=self._sources, progress=self._advance
+        report, columns, _ = separate_stream(
+            prepare(audio, self._rate), Options(self._sources), blocks.append, self._advance
         )
         self.verdict, separated = report.verdict, np.concatenate(blocks)
         mixture = Track("", audio, report.outputs[0].microphone - 1, self._rate)

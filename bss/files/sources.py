@@ -9,17 +9,31 @@ from pathlib import Path
 
 from bss.errors import BssError
 from bss.files.formats import is_audio
+from bss.files.manifest import read_manifest
 from bss.files.reader import open_audio
+from bss.files.staging import numbered_files
 from bss.signal.tracks import Track
+
+BACKGROUND = "background"  # the stem of the file for what belongs to no source
+
+
+def backgrounds(folder: Path) -> list[str]:
+    """Return the names that a separation's background may have in a folder, if it holds one.
+
+    Among the user's own recordings, a file of that name is a source like any other.
+    """
+    renamed = any(Path(name).stem == "source-1" for name in read_manifest(folder).written)
+    return [f"{BACKGROUND}.wav", f"{BACKGROUND}.flac"] if renamed or numbered_files(folder) else []
 
 
 def audio_files(folder: Path) -> list[Path]:
-    """Return the recordings directly in a folder, with source-10 after source-9."""
+    """Return the recordings in a folder but a background, with source-10 after source-9."""
     try:
         paths = [path for path in folder.iterdir() if is_audio(path) and not path.is_dir()]
     except OSError as error:
         raise BssError(f"Cannot read the folder {folder} ({error.strerror}); check it.") from None
-    if not paths:
+    left_out = backgrounds(folder)
+    if not (paths := [path for path in paths if path.name not in left_out]):
         raise BssError(f"{folder} holds no audio files; name the folder that has them.")
     return sorted(paths, key=_natural)
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from bss.errors import BssError
 from bss.files.reader import AudioFile, check_readable, open_audio
+from bss.files.sources import backgrounds
 from bss.files.tree import find_recordings
 from bss.signal.base import Progress
 from bss.speech.coding.stream import MAGIC, MOST_BYTES
@@ -43,7 +44,7 @@ def read_coded(path: Path) -> bytes:
 
 def recordings_under(folder: Path, output: Path) -> list[Path]:
     """Return the recordings in a folder, at any depth, leaving out the folder `output`."""
-    tree = find_recordings(folder, output)
+    tree = find_recordings(folder, output, ignore=backgrounds)
     for problem in tree.unreadable.values():
         raise BssError(problem)
     return [folder / path for path in tree.recordings]

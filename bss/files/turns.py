@@ -49,7 +49,12 @@ def _in_order(turns: Mapping[str, Sequence[tuple[float, float]]]) -> list[tuple[
 
 
 def read_rttm(path: Path) -> dict[str, list[tuple[float, float]]]:
-    """Return each talker's turns in order of time, with the talkers in the order of the file.
+    """Return each talker's turns in order of time, with the talkers in the order of the file."""
+    return read_named_rttm(path)[1]
+
+
+def read_named_rttm(path: Path) -> tuple[str, dict[str, list[tuple[float, float]]]]:
+    """Return the name of the recording, and the turns as `read_rttm` does.
 
     Only SPEAKER records count, and turns of no length are left out.
     """
@@ -83,7 +88,7 @@ def read_rttm(path: Path) -> dict[str, list[tuple[float, float]]]:
             f"{path} holds no turns; RTTM has a line for each, like "
             '"SPEAKER meeting 1 0.50 2.25 <NA> <NA> Ann <NA> <NA>".'
         )
-    return {talker: sorted(own) for talker, own in turns.items()}
+    return recordings[0], {talker: sorted(own) for talker, own in turns.items()}
 
 
 def _record(fields: list[str], place: str) -> tuple[str, str, float, float]:

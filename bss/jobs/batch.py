@@ -21,7 +21,7 @@ from bss.files.staging import remove_leftovers, staged
 from bss.files.text import plain, to_csv, to_json
 from bss.files.tree import find_recordings
 from bss.jobs.pool import WorkerCrashed, run_in_processes
-from bss.jobs.separate import Options, separate_files
+from bss.jobs.separate import FileOptions, separated
 from bss.kernels.threads import limit_threads
 from bss.signal.base import Progress
 
@@ -44,7 +44,7 @@ class Row:
 def separate_tree(
     folder: Path,
     output: Path,
-    options: Options,
+    options: FileOptions,
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -140,7 +140,7 @@ def _distribute(
 def _separate_one(
     folder: Path,
     output: Path,
-    options: Options,
+    options: FileOptions,
     force: bool,
     name: Path,
     threads: int,
@@ -158,12 +158,12 @@ def _separate_one(
                 f"{recording} is not the recording that the results of that name came from; "
                 "write elsewhere, or add --force to replace them."
             )
+        details = {"input": stamp(recording), "options": options}
         with (
             limit_threads(threads),
             staged(force=force, inputs=[recording], replaceable=ours) as stage,
+            separated(stage, [recording], results, options, progress) as (summary, _),
         ):
-            stage.details = {"input": stamp(recording), "options": options}
-            summary = separate_files(stage, [recording], results, options, progress)
             verdict = summary.verdict
             message = " ".join(filter(None, [verdict.cause, verdict.advice, *summary.notes]))
             row: dict[str, Any] = {
@@ -173,17 +173,19 @@ def _separate_one(
                 "seconds": round(summary.seconds, 3),
                 "message": _relative(message, folder, output),
             }
-            stage.details["row"] = row
+            stage.details = details | {"row": row}
     except BssError as error:
         return _error(name, str(error))
     return Row(name.as_posix(), "done", **row)
 
 
-def _finished(folder: Path, output: Path, name: Path, options: Options) -> Row | None:
+def _finished(folder: Path, output: Path, name: Path, options: FileOptions) -> Row | None:
     """Return the row of a file whose outputs are all there, from this input and these options."""
     results = output / name
     manifest = read_manifest(results)
-    if manifest.details.get("options") != plain(options):
+    # An option that the earlier run's version did not have is no change.
+    earlier = manifest.details.get("options")
+    if not (isinstance(earlier, dict) and earlier.items() <= plain(options).items()):
         return None
     if not matches(folder / name, manifest.details.get("input")):
         return None

@@ -9,43 +9,26 @@ import numpy as np
 
 from bss.errors import BssError
 from bss.files.formats import Format
-from bss.files.reader import AudioFile, open_audio
+from bss.files.reader import AudioFile
+from bss.files.sources import BACKGROUND
 from bss.files.staging import Stage, numbered_files
 from bss.files.writer import ColumnWriter, gain_note
-from bss.limits import MAX_CHANNELS
-from bss.prepare.sync.alignment import Recorder, Synchronised, synchronise
-from bss.separation.pipeline import check_plan, separate_stream
-from bss.separation.result import Output, Verdict
-from bss.separation.room.clip import Plan
-from bss.signal.base import Progress, Signal
-from bss.signal.views import Channels
+from bss.jobs.inputs import Input, channel_names, describe_inputs, open_inputs, prepare_channels
+from bss.jobs.turns import GivenTurns, turn_files, write_turns
+from bss.prepare.sync.alignment import Synchronised, synchronise
+from bss.separation.options import Options
+from bss.separation.pipeline import PREPARED, separate_stream
+from bss.separation.result import Output
+from bss.separation.verdict import Verdict
+from bss.signal.base import Progress, Signal, part
 
 
 @dataclass(frozen=True)
-class Options:
-    """What the user may choose. `channels` counts from 1 through all the inputs in order."""
+class FileOptions(Options):
+    """With what only files need. `channels` counts from 1 through all the inputs in order."""
 
-    sources: int | None = None
-    method: str = "auto"
     channels: tuple[int, ...] | None = None
-    dereverb: bool = False
-    iterations: int | None = None
-    window: float | None = None
     format: Format = Format.WAV
-
-    def __post_init__(self) -> None:
-        """Refuse now, rather than after decoding, or once for every file of a batch."""
-        check_plan(Plan(self.method, self.sources, self.iterations, self.window, self.dereverb))
-
-
-@dataclass(frozen=True)
-class Input:
-    file: Path
-    channels: int
-    rate: int
-    seconds: float
-    offset: float  # seconds by which it started after the first input
-    drift_ppm: float  # how much faster its clock ran
 
 
 @dataclass(frozen=True)
@@ -62,6 +45,9 @@ class Summary:
     method: str
     verdict: Verdict
     sources: tuple[Source, ...]
+    background: Path | None  # None if it was left in the sources
+    turns: Path  # as RTTM
+    labels: Path  # the same turns, for Audacity
     inputs: tuple[Input, ...]
     microphones: tuple[str, ...]  # what every channel of the inputs is called
     track_names: tuple[str, ...]  # and what its file calls it, if anything
@@ -74,74 +60,70 @@ class Summary:
     notes: tuple[str, ...]
 
 
-def separate_files(
-    stage: Stage,
-    inputs: Sequence[Path],
-    folder: Path,
-    options: Options,
-    progress: Progress | None = None,
-) -> Summary:
-    """Stage FOLDER/source-K for each source, in place of an earlier run's results."""
-    with separated(stage, inputs, folder, options, progress) as (summary, _):
-        return summary
-
-
 @contextmanager
 def separated(
     stage: Stage,
     inputs: Sequence[Path],
     folder: Path,
-    options: Options,
+    options: FileOptions,
     progress: Progress | None = None,
+    given: GivenTurns | None = None,
 ) -> Iterator[tuple[Summary, Signal]]:
-    """Do as `separate_files`, and keep all the inputs' channels open on the outputs' timeline."""
+    """Stage the sources, the background and the turns, in place of an earlier run's results.
+
+    Yields the summary, and all the inputs' channels on the outputs' timeline.
+    """
+    if given:  # refuses a conflict with the other options before anything is decoded
+        options = replace(options, turns=given.turns)
     suffix = options.format.suffix
+    background = None if options.keep_background else folder / f"{BACKGROUND}{suffix}"
+    rttm, labels = turn_files(folder)
     stage.hold(folder)
     stage.supersede(numbered_files(folder))
+    for path in filter(None, [background, rttm, labels]):
+        stage.claim(path)
     with ExitStack() as stack:
-        files = [stack.enter_context(open_audio(path, folder)) for path in inputs]
-        names = [name for file in files for name in file.channel_names]
-        owners = [index for index, file in enumerate(files) for _ in range(file.shape[1])]
+        files = open_inputs(inputs, folder, stack)
+        names = channel_names(files)
         used = _used_channels(options.channels, len(names), inputs)
-        rate, notes = files[0].rate, [note for file in files for note in file.notes]
-
         joined = synchronise(files, [file.rate for file in files], list(map(str, inputs)))
-        picked = [channel - 1 for channel in used]
-        signal = Channels(joined.signal, picked)
+        if given:
+            options = replace(options, turns=given.on_timeline(joined.lead_in))
+        recording = prepare_channels(files, joined, used, part(progress, 0, PREPARED))
 
-        start = start_time(files, joined)
-        writer = ColumnWriter(stage, folder / "source-1.wav", signal.shape[0], rate, start=start)
-        report, columns = separate_stream(
-            signal,
-            rate,
-            stack.enter_context(writer).write,
-            sources=options.sources,
-            method=options.method,
-            iterations=options.iterations,
-            window=options.window,
-            dereverb=options.dereverb,
-            names=[names[channel - 1] for channel in used],
-            title=" and ".join(dict.fromkeys(str(inputs[owners[c]]) for c in picked)),
-            coverage=joined.coverage.of(picked),
-            recorders=[owners[channel - 1] for channel in used],
-            progress=progress,
+        length, rate, start = recording.length, recording.rate, _start_time(files, joined)
+        writer = ColumnWriter(stage, folder / "source-1.wav", length, rate, start=start)
+        stack.enter_context(writer)
+        report, columns, _ = separate_stream(
+            recording,
+            options,
+            lambda block: writer.write(block if background else block[:, :-1]),
+            part(progress, PREPARED, 1),
         )
         paths = [folder / f"source-{k}{suffix}" for k in range(1, len(columns) + 1)]
-        gain = writer.finish(dict(zip(paths, columns, strict=True)), options.format)
-
+        outputs = dict(zip(paths, columns, strict=True))
+        gain = writer.finish(outputs | ({background: -1} if background else {}), options.format)
         gain_db = float(20 * np.log10(gain))
+        sources = tuple(
+            _source(output, path, used, gain_db)
+            for output, path in zip(report.outputs, paths, strict=True)
+        )
+        turns = {source.file.stem: source.turns for source in sources}
+        write_turns(stage, folder, turns, inputs[0], joined.lead_in)
+
+        notes = [note for file in files for note in file.notes]
         summary = Summary(
             method=report.method,
             verdict=report.verdict,
-            sources=tuple(
-                _source(output, path, used, gain_db)
-                for output, path in zip(report.outputs, paths, strict=True)
-            ),
-            inputs=tuple(map(_input, files, joined.recorders)),
+            sources=sources,
+            background=background,
+            turns=rttm,
+            labels=labels,
+            inputs=describe_inputs(files, joined),
             microphones=tuple(names),
             track_names=tuple(name for file in files for name in file.track_names),
             rate=rate,
-            seconds=signal.shape[0] / rate,
+            seconds=length / rate,
             lead_in=joined.lead_in,
             gain_db=gain_db,
             converged=report.converged,
@@ -151,7 +133,7 @@ def separated(
         yield summary, joined.signal
 
 
-def start_time(files: Sequence[AudioFile], joined: Synchronised) -> float | None:
+def _start_time(files: Sequence[AudioFile], joined: Synchronised) -> float | None:
     """Return when the outputs start, in seconds since midnight, by the first file that tells."""
     for file, recorder in zip(files, joined.recorders, strict=True):
         if file.start is not None:
@@ -161,27 +143,18 @@ def start_time(files: Sequence[AudioFile], joined: Synchronised) -> float | None
 
 
 def _used_channels(asked: Sequence[int] | None, count: int, inputs: Sequence[Path]) -> list[int]:
-    holder = f"{inputs[0]} has" if len(inputs) == 1 else f"the {len(inputs)} inputs have"
-    if count > MAX_CHANNELS:
-        raise BssError(
-            f"Together {holder} {count} channels and the limit is {MAX_CHANNELS}; give fewer."
-        )
+    """Return the channels to use, counted from 0."""
     if asked and max(asked) > count:
+        holder = f"{inputs[0]} has" if len(inputs) == 1 else f"the {len(inputs)} inputs have"
         raise BssError(f"--channels asks for channel {max(asked)}, but {holder} only {count}.")
-    return list(asked or range(1, count + 1))
-
-
-def _input(file: AudioFile, recorder: Recorder) -> Input:
-    samples, channels = file.shape
-    seconds = samples / file.rate
-    return Input(file.path, channels, file.rate, seconds, recorder.offset, recorder.drift_ppm)
+    return [channel - 1 for channel in asked] if asked else list(range(count))
 
 
 def _source(output: Output, file: Path, used: Sequence[int], gain_db: float) -> Source:
     written = replace(
         output,
         level_db=output.level_db + gain_db,
-        nearest_microphone=used[output.nearest_microphone - 1],
-        microphone=used[output.microphone - 1],
+        nearest_microphone=used[output.nearest_microphone - 1] + 1,
+        microphone=used[output.microphone - 1] + 1,
     )
     return Source(**vars(written), file=file)

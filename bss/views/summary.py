@@ -1,10 +1,11 @@
 """What a separation found, in words."""
 
-import math
-
-from bss.jobs.separate import Input, Summary
+from bss.jobs.inputs import Input
+from bss.jobs.separate import Summary
 from bss.views.terminal import say, table
 from bss.views.verdict import verdict_lines
+
+_SILENT_DB = -1000.0
 
 
 def show_summary(summary: Summary) -> None:
@@ -13,26 +14,33 @@ def show_summary(summary: Summary) -> None:
     say(f"Method: {summary.method}")
     say()
 
-    # Which microphone an output stands for is news only when it is not the first.
-    heard = any(source.microphone != 1 for source in summary.sources)
-    columns = ["Output", "Level", "Active", "Nearest microphone", "As heard at"]
-    rows = [
-        [
-            source.file,
-            f"{source.level_db:.1f} dBFS" if math.isfinite(source.level_db) else None,
-            f"{source.active:.0%}",
-            _microphone(summary, source.nearest_microphone),
-            _microphone(summary, source.microphone),
+    sources = summary.sources
+    columns: dict[str, list[object]] = {"Output": [source.file for source in sources]}
+    if any(source.name for source in sources):
+        columns["Name"] = [source.name for source in sources]
+    columns["Level"] = [_level(source.level_db) for source in sources]
+    columns["Active"] = [f"{source.active:.0%}" for source in sources]
+    columns["Turns"] = [len(source.turns) for source in sources]
+    if len(summary.microphones) > 1:
+        columns["Nearest microphone"] = [
+            _microphone(summary, s.nearest_microphone) for s in sources
         ]
-        for source in summary.sources
-    ]
-    table(columns[: 4 + heard], [row[: 4 + heard] for row in rows])
+    if any(source.microphone != 1 for source in sources):
+        columns["As heard at"] = [_microphone(summary, source.microphone) for source in sources]
+    table(list(columns), zip(*columns.values(), strict=True))
     say()
 
+    if summary.background:
+        say(f"Background: {summary.background}")
+    say(f"Who spoke when: {summary.turns}, and for Audacity {summary.labels}")
     for note in summary.notes:
         say(f"Note: {note}")
     for line in verdict_lines(summary.verdict, len(summary.sources)):
         say(line)
+
+
+def _level(decibels: float) -> str:
+    return f"{decibels:.1f} dBFS" if decibels > _SILENT_DB else "silent"
 
 
 def _describe(recording: Input) -> str:

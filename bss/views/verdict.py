@@ -1,6 +1,6 @@
 """A verdict in words."""
 
-from bss.separation.result import Verdict
+from bss.separation.verdict import Verdict
 
 _RATINGS = {
     "good": "good. The sources came apart.",

@@ -26,6 +26,7 @@ RUNS = [
     "models.py",
     "scores.py",
     "plots.py",
+    "page.py",
     "codec.py",
     "codec.py --conditions",
     "codec.py --speed",

@@ -50,7 +50,7 @@ class Separation(Report):
         return self._takes.apply(np.asarray(other_take), checked_rate(rate))
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
-        """Draw waveforms and spectrograms of the mixture and the sources, on `figure` if given."""
+        """Draw the mixture, the sources, their turns and the background, on `figure` if given."""
         from bss.views.figures import separation_figure
 
         return separation_figure(self._sheet(), figure)
@@ -71,10 +71,20 @@ class Separation(Report):
 
         name = f"microphone {min(output.microphone for output in self.outputs)}"
         mixture = Track(name, self.mixture, 0, self.rate)
-        sources = [Track("", self.sources, k, self.rate) for k in range(len(self.outputs))]
-        outputs = list(zip(sources, self.outputs, strict=True))
+        sources = [
+            (Track(f"sources[:, {k}]", self.sources, k, self.rate), output)
+            for k, output in enumerate(self.outputs)
+        ]
+        background = Track("background", self.background[:, None], 0, self.rate)
         return separation_sheet(
-            "Separated sources", self.method, self.verdict, self.notes, mixture, outputs, self.rate
+            "Separated sources",
+            self.method,
+            self.verdict,
+            self.notes,
+            mixture,
+            sources,
+            background if self.background.any() else None,
+            self.rate,
         )
 
 

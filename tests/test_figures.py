@@ -16,9 +16,10 @@ from bss.recordings import voices
 from bss.scoring.metrics import compare_tracks
 from bss.signal.resample import resample
 from bss.signal.tracks import Track
+from bss.views.excerpts import telling_stretches
 from bss.views.figures import comparison_figure
 from bss.views.overlay import ERROR, TARGET, overlay
-from bss.views.overview import band_edges, overview, rows_of, telling_stretches
+from bss.views.overview import band_edges, overview, rows_of
 
 RATE = 16000
 VOICES = voices()[0][: 3 * RATE].astype(float)
@@ -163,6 +164,15 @@ def test_an_overview_loses_no_peak_and_no_energy(length):
     assert view.energy.sum() == pytest.approx(np.sum(audio**2))
 
 
+@pytest.mark.parametrize("seconds", [1, 100])
+def test_a_click_is_in_the_same_column_of_the_waveform_and_the_spectrogram(seconds):
+    audio = np.zeros((seconds * 8000, 1))
+    step = overview(rows_of([Track("", audio)]), len(audio), 8000).step
+    audio[700 * step + step // 2] = 1
+    view = overview(rows_of([Track("", audio)]), len(audio), 8000, pictured=1)
+    assert view.high[0].argmax() == view.power[0].sum(axis=0).argmax() == 700
+
+
 def test_excerpts_give_rare_and_quiet_talkers_a_turn():
     energy = np.zeros((3, 1000))
     energy[0], energy[1, 703], energy[2, 712] = 1, 1e-6, 1e-3
@@ -172,8 +182,14 @@ def test_excerpts_give_rare_and_quiet_talkers_a_turn():
 
 def test_python_users_can_draw_on_their_own_figure_and_need_a_rate():
     figure = pyplot.figure()
-    assert bss.separate(PAIR @ [[1, 0.5], [0.4, 1]], RATE).plot(figure) is figure
-    assert len(panels(figure, "Spectrogram")) == 3
+    talk = np.concatenate(PAIR.T) + 0.003 * np.random.default_rng(0).standard_normal(6 * RATE)
+    result = bss.separate(talk, RATE, turns={"Ann": [(0, 3)], "Bob": [(3, 6)]})
+    assert result.plot(figure) is figure
+    assert len(panels(figure, "Spectrogram")) == 4
+    assert all(name in words(figure) for name in ("Ann", "Bob", "Background"))
+    for axes, output in zip(panels(figure, "Waveform (shaded"), result.outputs, strict=True):
+        shaded = [path.get_extents().intervalx for path in axes.collections[1].get_paths()]
+        np.testing.assert_allclose(shaded, output.turns)
     assert_tidy(figure)
     pyplot.close(figure)
     with pytest.raises(bss.BssError, match="sample rate"):

@@ -90,7 +90,8 @@ def compare(
             from bss.views.page import page
             from bss.views.sheets import comparison_sheet
 
-            stage.write_bytes(html, page(comparison_sheet(matched)).encode())
+            with progress_bar("Writing the page") as progress:
+                stage.write_bytes(html, page(comparison_sheet(matched), progress).encode())
     if json:
         print_json(comparison)
     else:

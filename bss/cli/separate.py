@@ -104,6 +104,7 @@ def separate(
     """
     from bss.jobs.separate import FileOptions, separated
     from bss.jobs.turns import GivenTurns
+    from bss.signal.base import part
     from bss.views.summary import show_summary
 
     options = FileOptions(
@@ -118,17 +119,20 @@ def separate(
     )
     given = GivenTurns.read(turns) if turns else None
     page = output / "report.html" if report else None
+    share = 0.7 if page else 1  # of the work, that separating takes
     with (
         staged(filter(None, [page]), force=force, inputs=filter(None, [*inputs, turns])) as stage,
         progress_bar("Separating") as progress,
-        separated(stage, inputs, output, options, progress, given) as (summary, recording),
+        separated(stage, inputs, output, options, part(progress, 0, share), given) as done,
     ):
+        summary, recording = done
         if force and (output / "report.html").is_file():
             stage.supersede([output / "report.html"])
         if page:
             from bss.views.report import staged_report
 
-            stage.write_bytes(page, staged_report(stage, summary, recording).encode())
+            html = staged_report(stage, summary, recording, part(progress, share, 1))
+            stage.write_bytes(page, html.encode())
     if json:
         print_json(vars(summary) | {"report": page})
     else:

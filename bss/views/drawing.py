@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -75,8 +75,7 @@ def heading(figure: Figure, top: float, text: str, facts: str = "") -> None:
 @contextmanager
 def _any_script() -> Iterator[None]:
     """Let a letter that the font lacks become a box without a warning."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         yield
 
 
@@ -120,6 +119,13 @@ def waveform(axes: Axes, view: Overview, row: int, time: Timeline, colour: str) 
     time.fit(axes)
 
 
+def shade_turns(axes: Axes, turns: Sequence[tuple[float, float]], time: Timeline) -> None:
+    """Shade (start, end) seconds behind a waveform."""
+    second = float(time.at(time.rate))
+    spans = [(second * start, second * (end - start)) for start, end in turns]
+    axes.broken_barh(spans, (0, 1), transform=axes.get_xaxis_transform(), fc=PALE, zorder=0)
+
+
 def overlaid(axes: Axes, view: Overview, time: Timeline) -> None:
     """Draw the first two rows, pale where both reach, so that colour shows where they differ."""
     low = view.low[:2].max(axis=0)
@@ -145,36 +151,24 @@ def key(figure: Figure, first: str, second: str) -> None:
 
 def spectrogram(axes: Axes, view: Overview, row: int, time: Timeline, loudest: float) -> None:
     # Given coordinates, librosa compiles nothing, which would take seconds.
-    with _cache_explained():
-        specshow(
-            levels(view.power[row], loudest),
-            x_coords=time.at(view.edges),
-            y_coords=band_edges(time.rate),
-            x_axis="frames",
-            y_axis="hz",
-            cmap=COLOUR_MAP,
-            vmin=-RANGE_DB,
-            vmax=0,
-            auto_aspect=False,
-            ax=axes,
-        )
+    specshow(
+        levels(view.power[row], loudest),
+        x_coords=time.at(view.edges),
+        y_coords=band_edges(time.rate),
+        x_axis="frames",
+        y_axis="hz",
+        cmap=COLOUR_MAP,
+        vmin=-RANGE_DB,
+        vmax=0,
+        auto_aspect=False,
+        ax=axes,
+    )
     axes.set_yscale("function", functions=(mel, hertz))
     axes.set_ylim(0, time.rate / 2)
     ticks = [0, *frequency_ticks(time.rate)]
     axes.set_yticks(ticks, [f"{tick / 1000:g}" for tick in ticks])
     axes.yaxis.set_minor_locator(NullLocator())
     time.fit(axes)
-
-
-@contextmanager
-def _cache_explained() -> Iterator[None]:
-    """librosa 1.1 cannot be loaded unless numba has a folder to write in."""
-    try:
-        yield
-    except RuntimeError as error:
-        if "cannot cache" not in str(error):
-            raise
-        raise BssError("Drawing needs a folder to write in; name one in NUMBA_CACHE_DIR.") from None
 
 
 def colour_bar(axes: Axes) -> None:

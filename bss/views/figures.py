@@ -22,6 +22,7 @@ from bss.views.drawing import (
     label,
     overlaid,
     panel,
+    shade_turns,
     spectrogram,
     waveform,
 )
@@ -84,17 +85,20 @@ def comparison_figure(
 
 
 def separation_figure(sheet: Sheet, figure: Figure | None = None) -> Figure:
-    """Draw the waveform and spectrogram of a mixture and of each source, all on one scale."""
+    """Draw the waveform and spectrogram of each lane, all on one scale, and shade its turns."""
     tracks, time = [lane.track for lane in sheet.lanes], Timeline(sheet.length, sheet.rate)
     view = overview(rows_of(tracks), time.length, time.rate, pictured=len(tracks))
     figure = canvas(figure, KEY + SINGLE * len(tracks) + 0.05)
     columns = (0.85, 5.6), (7.2, 5.6)
     colour_bar(panel(figure, columns[1][0], 0.3, columns[1][1], 0.12))
     for row, lane in enumerate(sheet.lanes):
-        top, colour = KEY + row * SINGLE, ORANGE if row else GREY
-        heading(figure, top + 0.2, lane.button, lane.facts)
+        top, colour = KEY + row * SINGLE, ORANGE if lane.kind == "source" else GREY
+        heading(figure, top + 0.2, brief(lane.button, 60), lane.facts)
         wave = _single(figure, top, view, row, time, view.power.max(), colour, columns)
         amplitude_axis(wave, view.peaks.max())
+        if lane.turns:
+            shade_turns(wave, lane.turns, time)
+            label(wave, "Waveform (shaded: turns)", time.label, AMPLITUDE)
     return figure
 
 

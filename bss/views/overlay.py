@@ -151,11 +151,11 @@ def _pair(score: Score, reference: Track, estimate: Track, progress: Progress) -
         progress(min(1, first / (stop - start)))
         return rows_of(tracks)(first, last)
 
-    found = correlate(read, stop - start, 1)
+    correlations = correlate(read, stop - start, 1)
     # The gain of least squares would shrink a bad estimate until it could not be seen or heard.
-    gain = float(found.norms[0] / found.norms[1]) * (-1 if score.inverted else 1)
+    gain = float(correlations.norms[0] / correlations.norms[1]) * (-1 if score.inverted else 1)
     matched = moved(estimate, gain, score.delay, score.span)
-    return Pair(score, reference, matched, gain, gain * best_filter(found))
+    return Pair(score, reference, matched, gain, gain * best_filter(correlations))
 
 
 def running_sdr(view: Overview, rate: int) -> np.ndarray:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
+from bss.errors import BssError
 from bss.signal.base import Progress
+from bss.signal.stft import hann, transform, window_size
 from bss.signal.tracks import Track
 
 COLUMNS = 1000
@@ -49,13 +50,24 @@ def _stack(tracks: Sequence[Track], start: int, stop: int) -> np.ndarray:
     return np.stack([track.read(start, stop) for track in tracks])
 
 
+def _scales() -> ModuleType:
+    """Return librosa's unit conversions. Loading them declares functions that numba caches."""
+    try:
+        from librosa.core import convert
+    except RuntimeError as error:
+        raise BssError(
+            "Drawing needs a folder to write in; name one in NUMBA_CACHE_DIR."
+        ) from error
+    return convert
+
+
 def mel(frequency: np.ndarray | float) -> np.ndarray:
-    """Return the mel scale, but for a constant factor."""
-    return np.log1p(np.divide(frequency, 700))
+    """Return frequencies in Hz as mels, by HTK's formula."""
+    return _scales().hz_to_mel(frequency, htk=True)
 
 
 def hertz(mels: np.ndarray) -> np.ndarray:
-    return 700 * np.expm1(mels)
+    return _scales().mel_to_hz(mels, htk=True)
 
 
 def frequency_ticks(rate: int) -> list[float]:
@@ -68,69 +80,44 @@ def frequency_ticks(rate: int) -> list[float]:
 
 def band_edges(rate: int) -> np.ndarray:
     """Return BANDS + 1 frequencies in Hz, evenly spaced in mels up to half the rate."""
-    return hertz(np.linspace(0, mel(rate / 2), BANDS + 1))
+    return _scales().mel_frequencies(BANDS + 1, fmax=rate / 2, htk=True)
 
 
 def overview(
-    read: Rows,
-    length: int,
-    rate: int,
-    *,
-    pictured: int = 0,
-    step: int | None = None,
-    progress: Progress | None = None,
+    read: Rows, length: int, rate: int, *, pictured: int = 0, progress: Progress | None = None
 ) -> Overview:
     """Outline every row, and take the spectrogram of the first `pictured` rows."""
-    step = step or -(-length // COLUMNS)
-    size = int(fft.next_fast_len(max(16, round(WINDOW * rate)), real=True))
-    end, stride = -(-length // step) * step, max(1, _BLOCK // step) * step
+    size, step = window_size(WINDOW, rate), -(-length // COLUMNS)
+    frames = -(-2 * step // size)  # in a column, so that they overlap by half or more
+    hop = -(-step // frames)
+    step, lead = frames * hop, -(-size // hop)
+    end, stride, margin = -(-length // step) * step, max(1, _BLOCK // step) * step, lead * hop
     pieces = []
     for start in range(0, end, stride):
         if progress:
             progress(start / end)
-        rows = read(start - size, min(start + stride, end) + size)
-        columns = rows[:, size:-size].reshape(len(rows), -1, step)
+        rows = read(start - margin, min(start + stride, end) + margin)
+        columns = rows[:, margin:-margin].reshape(len(rows), -1, step)
         power = np.empty((pictured, BANDS, columns.shape[1]))
         for index in range(pictured):
-            power[index] = _band_power(rows[index], size, step, rate)
+            # Half a hop later, a column's frames lie evenly about its middle.
+            wave = rows[index : index + 1, hop // 2 :].astype(np.float32)
+            spectra = transform(wave, hann(size), hop, lead, lead + frames * columns.shape[1])
+            power[index] = _band_power(spectra.reshape(-1, frames, size // 2 + 1), rate)
         energy = np.einsum("rcs,rcs->rc", columns, columns)
         pieces.append((columns.min(axis=2), columns.max(axis=2), energy, power))
     return Overview(step, *(np.concatenate(parts, axis=-1) for parts in zip(*pieces, strict=True)))
 
 
-def _band_power(samples: np.ndarray, size: int, step: int, rate: int) -> np.ndarray:
-    """Return (BANDS, columns) for samples that have a margin of `size` at both ends."""
-    columns, each = (len(samples) - 2 * size) // step, -(-2 * step // size)
-    starts = ((np.arange(columns * each) + 0.5) * step / each + size / 2).astype(int)
-    spectra = fft.rfft(sliding_window_view(samples, size)[starts] * np.hanning(size))
-    parts = spectra.view(float).reshape(columns, each, -1)
-    squares = np.einsum("cfb,cfb->bc", parts, parts) / each
-    power = squares[0::2] + squares[1::2]
-    first = np.minimum(np.rint(band_edges(rate)[:-1] * size / rate).astype(int), len(power) - 1)
+def _band_power(spectra: np.ndarray, rate: int) -> np.ndarray:
+    """Return the mean power, (BANDS, columns), of (columns, frames, bins) spectra."""
+    power = np.square(np.abs(spectra), dtype=float).mean(axis=1).T
+    first = np.rint(band_edges(rate)[:-1] / (rate / 2) * (len(power) - 1)).astype(int)
     widths = np.maximum(1, np.diff(first, append=len(power)))
     return np.add.reduceat(power, first) / widths[:, None]
 
 
 def levels(power: np.ndarray, loudest: float) -> np.ndarray:
     """Return power in dB relative to the loudest, from -RANGE_DB to 0."""
+    # librosa's power_to_db lies in a module that compiles for seconds when first loaded.
     return 10 * np.log10(np.maximum(power / (loudest or 1), 10 ** (-RANGE_DB / 10)))
-
-
-def telling_stretches(energy: np.ndarray, width: int, count: int) -> list[int]:
-    """Return the first columns of `count` stretches, `width` long, in which every row is heard.
-
-    energy: (rows, columns). A row counts for less the more of it has been chosen already, which
-    gives a rare talker a turn, and a stretch counts for less beside a chosen one.
-    """
-    slots = energy.shape[1] // width
-    shares = energy[:, : slots * width].reshape(len(energy), slots, width).sum(axis=2)
-    totals = shares.sum(axis=1, keepdims=True)
-    shares = shares / np.where(totals, totals, 1)
-    heard, distance = np.zeros((len(energy), 1)), np.full(slots, np.inf)
-    for _ in range(min(count, slots)):
-        gain = (np.sqrt(heard + shares) - np.sqrt(heard)).sum(axis=0) + 1e-9
-        apart = np.clip(distance * count / slots, 0.25, 1)
-        best = int(np.where(distance > 0, gain * apart, -1).argmax())
-        heard += shares[:, [best]]
-        distance = np.minimum(distance, np.abs(np.arange(slots) - best))
-    return (np.flatnonzero(distance == 0) * width).tolist()

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from importlib.resources import files
 from itertools import chain, count
 from typing import Any, Literal
@@ -16,36 +16,31 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
+from bss.signal.base import Progress, part
 from bss.signal.tracks import Track
 from bss.views.colours import COLOUR_MAP
-from bss.views.excerpts import Excerpts, excerpts, flac
-from bss.views.overview import (
-    COLUMNS,
-    RANGE_DB,
-    Overview,
-    frequency_ticks,
-    levels,
-    mel,
-    overview,
-    rows_of,
-)
+from bss.views.excerpts import RATES, Budget, Sound, Span, fit_sound
+from bss.views.names import brief
+from bss.views.overview import RANGE_DB, Overview, frequency_ticks, levels, mel, overview, rows_of
 from bss.views.terminal import printable
 
-PAGE_BYTES = 29e6
-NOTEBOOK_BYTES = 8e6
-LANE_BYTES = 180e3  # of pictures and markup at the most, which white noise takes
+# A piece is decoded when its lane is chosen: a longer one delays that, a shorter one wastes bytes.
+PAGE = Budget(29.9e6, bit_rate=12_000, piece=20.0)
+NOTEBOOK = Budget(7.9e6, bit_rate=48_000)
+DRAWN = 0.3  # the share of the work that the pictures take
 TICK_STEPS = (0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800)
 HEIGHT = 200  # of a waveform, in its own units
 
 
 @dataclass(frozen=True)
 class Lane:
-    """A sound to play. It is known by its track's name."""
+    """A sound to play. Its track's name says where the whole of it is kept."""
 
     track: Track
-    kind: Literal["mixture", "reference", "source"]
+    kind: Literal["mixture", "reference", "source", "background"]
     button: str
     facts: str = ""
+    turns: Sequence[Span] = ()
 
 
 @dataclass(frozen=True)
@@ -69,33 +64,38 @@ class Sheet:
     rate: int
     length: int
     rating: str = ""  # of a verdict
-    lines: Sequence[str] = ()
+    lines: Sequence[str] = ()  # what follows from the headline
+    about: str = ""  # what the page is, for someone who was only sent it
     table: tuple[Sequence[str], Sequence[Sequence[object]], str] | None = None
+    terms: Mapping[str, str] = field(default_factory=dict)  # the meanings of the table's scores
     notes: Sequence[str] = ()
     scatters: Sequence[Scatter] = ()
 
+    @property
+    def seconds(self) -> float:
+        return self.length / self.rate
 
-def page(sheet: Sheet) -> str:
+
+def page(sheet: Sheet, progress: Progress | None = None) -> str:
     """Return a document that needs no other file and no network."""
-    cut = _cut(sheet, PAGE_BYTES - LANE_BYTES * len(sheet.lanes))
-    length = len(cut.tracks[0])
-    views = [overview(rows_of([track]), length, cut.rate, pictured=1) for track in cut.tracks]
+    views = _overviews(sheet, 1, part(progress, 0, DRAWN))
     loudest, script = max(view.power.max() for view in views), _asset("player.js")
-    step, seconds = views[0].step, length / cut.rate
-    return _render(
+    top = mel(sheet.rate / 2)
+    return _with_sound(
         "page.html",
-        sheet=sheet,
-        notices=_notices(sheet, cut),
-        audio=[_embedded("audio/flac", flac(track)) for track in cut.tracks],
-        waves=[_outline(view, 0, 1) for view in views],
+        sheet,
+        views,
+        PAGE,
+        part(progress, DRAWN, 1),
         spectra=[_embedded("image/jpeg", _spectrogram(view, loudest)) for view in views],
         clouds=[_cloud(scatter.points) for scatter in sheet.scatters],
-        columns=length / step,
-        frequencies={f / 1000: mel(f) / mel(cut.rate / 2) for f in frequency_ticks(cut.rate)},
-        ticks=_starts(cut) if cut.whole else _ticks(seconds),
-        whole=cut.whole and _whole(sheet, cut, cut.whole),
-        timeline={"starts": cut.starts, "each": seconds / len(cut.starts)},
-        seconds=seconds,
+        frequencies={tick / 1000: mel(tick) / top for tick in frequency_ticks(sheet.rate)},
+        ticks=_ticks(sheet.seconds),
+        turns=sorted(
+            (round(start, 3), round(end, 3), index)
+            for index, lane in enumerate(sheet.lanes)
+            for start, end in lane.turns
+        ),
         scale=", ".join(to_hex(colour) for colour in colormaps[COLOUR_MAP](np.linspace(0, 1, 9))),
         range_db=RANGE_DB,
         style=Markup(_asset("page.css")),
@@ -106,21 +106,52 @@ def page(sheet: Sheet) -> str:
 
 def players(sheet: Sheet) -> str:
     """Return a fragment with the browser's own player for each lane: notebooks bar scripts."""
-    cut = _cut(sheet, NOTEBOOK_BYTES)
-    views = [overview(rows_of([track]), len(track), cut.rate) for track in cut.tracks]
-    return _render(
-        "players.html",
-        sheet=sheet,
-        notices=_notices(sheet, cut),
-        audio=[_embedded("audio/flac", flac(track)) for track in cut.tracks],
-        waves=[_outline(view, 0, 1) for view in views],
-        columns=views[0].low.shape[1],
-    )
+    unwatched = part(None, 0, 1)
+    return _with_sound("players.html", sheet, _overviews(sheet, 0, unwatched), NOTEBOOK, unwatched)
 
 
-def _cut(sheet: Sheet, size: float) -> Excerpts:
-    # Base 64 takes four bytes for three.
-    return excerpts([lane.track for lane in sheet.lanes], sheet.length, sheet.rate, size * 3 / 4)
+def _overviews(sheet: Sheet, pictured: int, progress: Progress) -> list[Overview]:
+    count = len(sheet.lanes)
+    return [
+        overview(
+            rows_of([lane.track]),
+            sheet.length,
+            sheet.rate,
+            pictured=pictured,
+            progress=part(progress, done / count, (done + 1) / count),
+        )
+        for done, lane in enumerate(sheet.lanes)
+    ]
+
+
+def _with_sound(
+    template: str,
+    sheet: Sheet,
+    views: Sequence[Overview],
+    budget: Budget,
+    progress: Progress,
+    **values: Any,
+) -> str:
+    """Render a template, with as much sound as the rest leaves room for, or half the budget."""
+    peak = max(view.peaks[0] for view in views)
+    values |= {"sheet": sheet, "columns": sheet.length / views[0].step}
+    values["waves"] = [_outline(view, peak) for view in views]
+
+    def render(sound: Sound) -> str:
+        edges = [0, *chain(*sound.excerpts), sheet.seconds] if sound.excerpts else []
+        return _render(
+            template,
+            notices=_notices(sheet, sound),
+            pieces=[asdict(piece) for piece in sound.pieces],
+            audio=[[_embedded(sound.media_type, file) for file in row] for row in sound.files],
+            gaps=list(zip(edges[::2], edges[1::2], strict=True)),
+            **values,
+        )
+
+    room = max(budget.size - len(render(Sound([], [], [], None)).encode()), budget.size / 2)
+    budget = replace(budget, size=room * 3 / 4)  # base 64 takes four bytes for three
+    tracks = [lane.track for lane in sheet.lanes]
+    return render(fit_sound(tracks, views, sheet.seconds, sheet.rate, budget, progress))
 
 
 def _asset(name: str) -> str:
@@ -136,6 +167,7 @@ def _render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    environment.filters.update(brief=brief, clock=_clock)
     return environment.get_template(template).render(height=HEIGHT, **values)
 
 
@@ -143,14 +175,13 @@ def _embedded(kind: str, data: bytes) -> Markup:
     return Markup(f"data:{kind};base64,{base64.b64encode(data).decode()}")
 
 
-def _outline(view: Overview, row: int, peak: float) -> str:
-    """Return the points of an SVG polygon, COLUMNS wide at most, around a row's waveform."""
-    total = view.low.shape[1]
-    firsts = np.arange(0, total, -(-total // COLUMNS))
-    high = np.maximum.reduceat(view.high[row], firsts)
-    low = np.minimum.reduceat(view.low[row], firsts)
-    heights = np.rint((1 - np.r_[high, low[::-1]] / (peak or 1)) * HEIGHT / 2).astype(int)
-    return " ".join(f"{x}.5,{y}" for x, y in zip(np.r_[firsts, firsts[::-1]], heights, strict=True))
+def _outline(view: Overview, peak: float) -> str:
+    """Return the points of an SVG polygon around a waveform. `peak` reaches the edge."""
+    columns = np.arange(view.low.shape[1])
+    around = np.r_[view.high[0], view.low[0, ::-1]] / (peak or 1)
+    heights = np.rint((1 - around) * HEIGHT / 2).astype(int)
+    points = zip(np.r_[columns, columns[::-1]], heights, strict=True)
+    return " ".join(f"{x}.5,{y}" for x, y in points)
 
 
 def _cloud(points: np.ndarray) -> str:
@@ -182,28 +213,21 @@ def _ticks(seconds: float) -> dict[float, str]:
     return {time / seconds: f"{time:g} s" if seconds <= 60 else _clock(time) for time in times}
 
 
-def _starts(cut: Excerpts) -> dict[float, str]:
-    return {index / len(cut.starts): _clock(start) for index, start in enumerate(cut.starts)}
-
-
-def _whole(sheet: Sheet, cut: Excerpts, view: Overview) -> dict[str, object]:
-    seconds = sheet.length / sheet.rate
-    return {
-        "waves": [_outline(view, row, view.peaks.max()) for row in range(len(sheet.lanes))],
-        "columns": sheet.length / view.step,
-        "marks": [(start / seconds, cut.seconds / seconds) for start in cut.starts],
-        "ticks": _ticks(seconds),
-    }
-
-
-def _notices(sheet: Sheet, cut: Excerpts) -> list[str]:
+def _notices(sheet: Sheet, sound: Sound) -> list[str]:
+    """Return what was left out of the sound, and where to find it."""
     notices = []
-    if cut.whole:
+    if sound.excerpts:
+        held = ", ".join(f"{_clock(start)} to {_clock(stop)}" for start, stop in sound.excerpts)
         notices.append(
-            f"The recording lasts {_clock(sheet.length / sheet.rate)}. To stay small, this holds "
-            f"{len(cut.starts)} excerpts of {cut.seconds:.1f} s, from "
-            f"{', '.join(map(_clock, cut.starts))}. The results above are of the whole."
+            f"The recording lasts {_clock(sheet.seconds)}, and there is room here for the sound of "
+            f"{held}. The results and pictures are of the whole."
         )
-    if cut.rate < sheet.rate:
-        notices.append(f"To stay small, this leaves out sound above {cut.rate / 2000:g} kHz.")
+    if sound.bit_rate:
+        notices.append(f"The sound is compressed to fit, as Opus at {sound.bit_rate // 1000} kb/s.")
+    elif sheet.rate > RATES[1]:
+        notices.append(f"Sound above {RATES[1] // 2000} kHz is left out.")
+    if notices:
+        names = (lane.track.name for lane in sheet.lanes if lane.kind != "mixture")
+        whole = ", ".join(dict.fromkeys(names))
+        notices.append(f"All of it, at full quality, is in {whole}.")
     return notices

@@ -15,6 +15,8 @@ import bss.separation.network
 from bss.separation.live.spatial import AHEAD
 from bss.separation.network.features import BLENDS, EDGES, LISTENER_EDGES
 
+from training.networks import Judge
+
 SHIPPED = Path(bss.separation.network.__file__).parent
 _BYTES_FROM = 12_000  # weights in a tensor; smaller ones are kept in half precision
 
@@ -93,3 +95,12 @@ def export(name: str, objective: Callable[[], nn.Module], checkpoint: Path) -> N
     else:
         states = {"states": (len(network.blocks), "rows", network.norm.weight.numel())}
         write(name, network, _finisher_inputs(len(BLENDS) + AHEAD) | states, 4)
+
+
+def write_judge(network: Judge) -> None:
+    pairs, unary = network.pair.in_features, network.own[0].in_features
+    write("judge", network, {"pairs": ("groups", "groups", pairs), "unary": ("groups", unary)}, 2)
+
+
+def write_classifier(name: str, network: nn.Sequential) -> None:
+    write(name, network, {"signs": (network[0].in_features,)}, 1)

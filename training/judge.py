@@ -19,13 +19,13 @@ from bss.separation import fitting
 from bss.separation.capture import Capture
 from bss.separation.cells import CELL, read_cells
 from bss.separation.estimates import GUIDE_FRAMES, MASK_SIZE
-from bss.separation.network.listener import Kind
 from bss.separation.options import Options
-from bss.separation.talkers import grouping, overlap
+from bss.separation.talkers import grouping
 from bss.separation.talkers.evidence import Evidence
 from bss.separation.talkers.finding import Window
 from bss.signal.stft import sine, stft
 from training import scenes
+from training.classifier import classifier
 from training.networks import Judge
 from training.rooms import RATE
 from training.sounds import Corpus
@@ -76,14 +76,16 @@ def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case | None:
     count = len(truth.voices) if truth.together and rng.random() < 0.15 else None
     heard = truth.active.sum(1)
     together = bool(np.sum(heard > 1) > (0.3 if truth.together else 0.55) * np.sum(heard > 0))
-    search = bool(rng.random() < (0.9 if together else 0.06))
-    (window,) = fitting.windows(
-        capture, fitting.place_filters(capture), Options(count), search, 1000
-    )
-    sounding, signs = window.kinds[:, Kind.BACKGROUND] < 0.5, None
-    if len(capture.channels) > 1 and sounding.sum() > 1:
-        cells = capture.band[:].reshape(len(sounding), CELL, -1)
-        signs = overlap.signs(cells[sounding], window.kinds[sounding])
+    seen: list[Array] = []
+
+    def search(signs: Array) -> bool:
+        """Take the right way, and now and then the wrong one, as the product will."""
+        seen.append(signs)
+        return bool(rng.random() < (0.92 if together else 0.05))
+
+    filters = fitting.place_filters(capture)
+    (window,) = fitting.windows(capture, filters, Options(count), search, 1000)
+    signs = seen[0] if seen else None
     candidates = window.candidates
     if not len(candidates):
         return None
@@ -217,15 +219,6 @@ def fit(cases: list[Case], rounds: int = 4, passes: int = 4, network: Judge | No
 
 
 def fit_overlap(cases: list[Case]) -> nn.Module:
-    """Return a small network that gives the log-odds that a search is the right way."""
-    signs = torch.tensor(np.array([case.signs for case in cases if case.signs is not None])).float()
-    together = torch.tensor([[case.together] for case in cases if case.signs is not None]).float()
-    torch.manual_seed(0)
-    network = nn.Sequential(nn.Linear(signs.shape[1], 24), nn.Tanh(), nn.Linear(24, 1))
-    optimiser = torch.optim.Adam(network.parameters(), 0.01, weight_decay=4e-4)
-    for _ in range(1500):
-        optimiser.zero_grad()
-        jittered = signs + 0.06 * torch.randn_like(signs)
-        functional.binary_cross_entropy_with_logits(network(jittered), together).backward()
-        optimiser.step()
-    return network
+    """Return the score that says whether a search is the right way."""
+    known = [case for case in cases if case.signs is not None]
+    return classifier([case.signs for case in known], [[case.together] for case in known])

@@ -186,8 +186,11 @@ def draw_voices(
 ) -> list[int]:
     """Return a voice's number for each source, or -1 for music or another sound."""
     lengths = np.minimum([len(corpus.readers[k]) for k in cast], 30 * RATE)
+    alike = rng.random() < 0.6  # from one collection, at one speed
+    if alike:
+        lengths = lengths * ((cast < corpus.adults) == (rng.random() < 0.85))
     readers = rng.choice(cast, count, replace=False, p=lengths / lengths.sum()) * len(SPEEDS)
-    voices = (readers + rng.choice(len(SPEEDS), count, p=[0.12, 0.2, 0.36, 0.2, 0.12])).tolist()
+    voices = (readers + rng.choice(len(SPEEDS), 1 if alike else count, p=[0.12, 0.2, 0.36, 0.2, 0.12])).tolist()
     if rng.random() < (0.25 if at_once else 0.05):
         band = count if at_once and rng.random() < 0.35 else 1
         voices[-band:] = [-1] * band

@@ -21,6 +21,7 @@ _HELD_OUT = 9  # one reader in so many is kept from the listener, for what is fi
 @dataclass(frozen=True, eq=False)
 class Corpus:
     readers: list[Array]
+    adults: int  # the first so many readers are LibriSpeech's, and the others are learners
     noises: list[Array]
     outbursts: list[Array]
 
@@ -36,7 +37,7 @@ class Corpus:
             readers = pool.map(
                 lambda own: np.hstack([sf.read(f, dtype="f4")[0] for f in own]), files.values()
             )
-        return cls([_without_waits(each) for each in readers], list(noises.values()), outbursts)
+        return cls([_without_waits(each) for each in readers], sum(folder == "train" for folder, _ in files), list(noises.values()), outbursts)
 
     def cast(self, held_out: bool | None) -> Array:
         """Return the readers that are held out, those that are not, or with None all of them."""

@@ -16,8 +16,9 @@ from bss.separation.options import Options, Turns
 from bss.separation.scene import BACKGROUND, UNKNOWN, Scene
 from bss.separation.talkers import grouping
 from bss.separation.talkers.evidence import Evidence, Whiteners, whiteners
-from bss.separation.talkers.finding import Searched, Window, listen_to
+from bss.separation.talkers.finding import Search, Searched, Window, listen_to
 from bss.separation.talkers.microphones import deliver_at
+from bss.separation.talkers.overlap import at_once
 from bss.signal.base import Progress, part
 
 Array = np.ndarray
@@ -40,7 +41,7 @@ def place_filters(capture: Capture) -> Filters:
 
 
 def windows(
-    capture: Capture, filters: Filters, options: Options, search: bool | None, size: int = WINDOW
+    capture: Capture, filters: Filters, options: Options, search: Search, size: int = WINDOW
 ) -> Iterator[Window]:
     band, present = capture.band, capture.present
     for cells in evenly(np.arange(len(present)), size):
@@ -73,7 +74,7 @@ def hear(
     capture: Capture,
     filters: Filters,
     options: Options,
-    search: bool | None,
+    search: Search,
     progress: Progress | None = None,
 ) -> Heard:
     """Listen to every window. Each is condensed to a few groups, and so in turn are runs of them."""
@@ -139,7 +140,7 @@ def fit(capture: Capture, options: Options, progress: Progress | None = None) ->
     filters, asked = place_filters(capture), options.sources or 1
     if options.turns:
         return _from_turns(capture, options.turns, filters)
-    searches = [True] if options.method == "cluster" else [None, True][: len(capture.channels)]
+    searches: list[Search] = [True] if options.method == "cluster" else [at_once, True][: len(capture.channels)]
     for search in searches:
         heard = hear(capture, filters, options, search, progress)
         prior, last = np.log(heard.windows) / 2, search is searches[-1]
@@ -152,7 +153,7 @@ def fit(capture: Capture, options: Options, progress: Progress | None = None) ->
 
 def follow(capture: Capture, known: Scene, options: Options) -> Scene:
     """Return the scene of another take, with the sources of a known one in their order."""
-    heard = hear(capture, known.filters, options, None)
+    heard = hear(capture, known.filters, options, at_once)
     earlier = replace(known.talkers, first=-known.talkers.cells.shape[1] - WINDOW)
     members = grouping.assign(heard.groups, earlier)
     scene = _scene(capture, heard, members, known.certainty, known.filters)

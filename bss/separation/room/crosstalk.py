@@ -12,7 +12,7 @@ from bss.separation.room.variances import local_weights, normalise
 from bss.signal.grid import Grid
 
 Array = np.ndarray
-_STEPS = 3  # of conjugate gradients
+_STEPS = 2  # of conjugate gradients
 
 
 def _weights(spectra: Array, bins: int) -> Array:

@@ -4,6 +4,7 @@ A convolutional beamformer gives each source dry, and a regression gives it its 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
@@ -99,4 +100,4 @@ def refine(audio: Array, rate: float, estimate: Array, microphones: Sequence[int
         y = long.analyse(estimate)
         estimate = long.synthesise(_refit(x, white, y, microphones, long.hop / rate, taps))
     del x, white, y
-    return crosstalk.cancel(estimate, long, short, len(set(microphones)) == 1)
+    return crosstalk.cancel(estimate, replace(long, overlap=2), short, len(set(microphones)) == 1)

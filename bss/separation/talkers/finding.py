@@ -8,17 +8,19 @@ from scipy.ndimage import binary_dilation
 
 from bss.kernels import tiles
 from bss.separation import blind
-from bss.separation.cells import CELL, RATE
+from bss.separation.cells import RATE, read_cells
 from bss.separation.network.listener import Kind
 from bss.separation.options import Options
 from bss.separation.room.novelty import distinctness
 from bss.separation.talkers.evidence import VIEWS, Evidence, Whiteners, describe
-from bss.separation.talkers.overlap import at_once
+from bss.separation.talkers import overlap
 from bss.signal.stft import sine, stft
 
 Array = np.ndarray
+Search = bool | Callable[[Array], bool]
 _SPARE = 2  # outputs of a search that soak up echoes and noise; more only fit chance
 _UNCOUNTED = 8  # outputs of a search when no number is given
+_HEARD = 1.3  # bels below the loudest output, within which a cell of any output counts
 _FEWEST = 2  # cells that a search needs
 
 
@@ -45,14 +47,14 @@ def listen_to(
     first: int,
     filters: Callable[[tuple[bool, ...]], Whiteners],
     options: Options,
-    search: bool | None = None,
+    search: Search,
 ) -> Window:
     """Find the candidates in (a whole number of cells, channels) of the band.
 
     present: (cells, channels), which were recording.
     first: the number of the first cell.
     filters: gives the whiteners for a set of channels.
-    search: whether to search blindly. By default, if the sources sound all at once.
+    search: whether to search blindly, or what decides that from `overlap.signs`.
     """
     spectra = [view.grid(len(audio)).analyse(audio) for view in VIEWS]
     cells = describe(spectra, present, filters, first)
@@ -61,23 +63,26 @@ def listen_to(
     used = patterns[np.argmax(np.bincount(index.ravel(), sounding + 0.01) * (patterns.sum(1) - 1))]
     wanted = binary_dilation(sounding, iterations=2) if sounding.any() else ~sounding
     chosen = np.flatnonzero(wanted & present[:, used].all(1))
-    by_cell = audio.reshape(len(cells), CELL, -1)
-    if used.sum() < 2 or len(chosen) < _FEWEST:
-        search = False
-    elif search is None:
-        heard = chosen[sounding[chosen]]
-        search = len(heard) >= _FEWEST and at_once(by_cell[heard][..., used], cells.kinds[heard])
-    if not search:
-        return Window(cells.kinds, cells.merged(np.eye(len(cells))[sounding]))
+    channels, by_turns = int(used.sum()), cells.merged(np.eye(len(cells))[sounding])
+    if search is False or channels < 2 or len(chosen) < _FEWEST or not (search is True or sounding.any()):
+        return Window(cells.kinds, by_turns)
 
-    channels = int(used.sum())
     count = min(channels, options.sources + _SPARE if options.sources else _UNCOUNTED)
     if (options.sources or 0) > channels or options.method == "cluster":
         count = options.sources or channels
     if len(chosen) < len(cells):
-        audio = by_cell[chosen].reshape(len(chosen) * CELL, -1)
+        audio = read_cells(audio, chosen)
+    tried, rough = overlap.trial(len(chosen)), None
+    if len(tried) == len(chosen):
+        rough = blind.outputs(audio[:, used], count, options)
+    if callable(search):
+        trial = overlap.brief_search(read_cells(audio, tried)[:, used]) if rough is None else rough
+        if not search(overlap.signs(trial, cells.kinds[chosen], tried)):
+            return Window(cells.kinds, by_turns)
+
+    rough = blind.outputs(audio[:, used], count, options) if rough is None else rough
+    if len(chosen) < len(cells):
         spectra = [view.grid(len(audio)).analyse(audio) for view in VIEWS]
-    rough = blind.outputs(audio[:, used], count, options)
     outputs = _describe_outputs(
         rough, spectra, present[chosen], filters, cells.kinds[chosen].mean(0)
     )
@@ -112,10 +117,11 @@ def _describe_outputs(
             np.maximum(signs[:, 2], -40) / 15,
         ]
     )
-    parts = []
-    for k, own in enumerate(signs):
-        cells = describe(spectra, present, filters, 0, [mask[:, [k]] for mask in masks])
-        heard = cells.power >= np.quantile(cells.power, 0.9) - 1.2
+    outputs = [describe(spectra, present, filters, 0, [mask[:, [k]] for mask in masks]) for k in range(len(signs))]
+    usual, parts = max(np.quantile(cells.power, 0.9) for cells in outputs), []
+    for cells, own in zip(outputs, signs, strict=True):
+        # An output of faint echoes has few cells, and so little say in a group that it joins.
+        heard = cells.power >= min(usual - _HEARD, np.sort(cells.power)[-_FEWEST])
         group = cells.merged(heard[None])
         parts.append(
             replace(group, search=(heard.sum() * np.r_[own, kinds][None]).astype(np.float32))

@@ -42,7 +42,8 @@ class Comparison:
         summary = np.stack([cosines[:onsets].mean(0), cosines[onsets:-1].mean(0), cosines[-1]])
         cells = evidence.cells
         near = np.stack([cells @ uniform_filter1d(cells, n, mode="constant").T for n in _REACHES])
-        pairs = np.concatenate([grams, near, *(near[:2, None] * summary)])
+        earlier = (np.cumsum(cells, 1) - cells / 2) @ cells.T
+        pairs = np.concatenate([grams, near, earlier[None], *(near[:2, None] * summary)])
         unary = np.column_stack([evidence.kinds, evidence.power, evidence.search])
         return cls(pairs, counts, unary, evidence.levels.shape[1])
 
@@ -53,7 +54,7 @@ class Comparison:
     def features(self) -> tuple[Array, Array]:
         """Return what the score sees: (groups, groups, values) and (groups, values)."""
         sums, counts, bands, reaches = self.pairs, self.counts, len(self.counts), len(_REACHES)
-        grams, near, local = np.split(sums, [bands, bands + reaches])
+        grams, near, (earlier,), local = np.split(sums, [bands, bands + reaches, bands + reaches + 1])
         size = counts[-1]
         between = grams / np.maximum(counts[:, :, None] * counts[:, None], 1e-3)
         own = np.einsum("bkk->bk", grams)
@@ -63,7 +64,10 @@ class Comparison:
         cosines = between / (scale[:, :, None] * scale[:, None])
         local = local.reshape(2, -1, *near.shape[1:]) / (near[:2, None] + 0.02)
         closeness = np.sqrt(np.maximum(near, 0) / np.minimum(size, size[:, None]))
-        pairs = np.concatenate([2 * between, cosines, 2 * closeness, *(2 * local)])
+        # Two who take turns are interleaved, and someone who moved is here first and there later.
+        interleaved = np.minimum(earlier, earlier.T) / (size[:, None] * size)
+        order = np.stack([2 * np.sqrt(interleaved), np.log1p(closeness[1] ** 2 * np.minimum(size, size[:, None]))])
+        pairs = np.concatenate([2 * between, cosines, 2 * closeness, *(2 * local), order])
         unary = np.column_stack(
             [
                 2 * within.T,
@@ -90,6 +94,7 @@ class Grouping:
     members: Array  # (groups, items), of ones and zeros
     same: Array  # (groups, groups), -inf on the diagonal
     real: Array  # (groups,): that it is a source's largest group, and no noise or stray piece
+    weakest: float  # the log-odds of the least sure merge so far of two groups that were not small
 
 
 def merges(
@@ -97,13 +102,16 @@ def merges(
 ) -> list[Grouping]:
     """Merge round by round, while any pair's log-odds exceed `least`. Returns every round."""
     comparison, members, rounds = Comparison.of(evidence), np.eye(len(evidence), dtype="f"), []
+    weakest = np.inf
     while True:
         same, real = score(*comparison.features())
         np.fill_diagonal(same, -np.inf)
-        rounds.append(Grouping(members, same, real))
+        rounds.append(Grouping(members, same, real, weakest))
         if same.max() <= least:
             return rounds
         step = _round(same, comparison.counts[-1], max(least, min(_FIRM, same.max() - _CLOSE)))
+        large = step * (comparison.counts[-1] > _SMALL)
+        weakest = min(weakest, same[(large.T @ large > 0) & np.isfinite(same)].min(initial=np.inf))
         comparison, members = comparison.merged(step), step @ members
 
 
@@ -161,7 +169,7 @@ def choose(
         if odds(other, sources) > (-np.inf if insist and count < sources else _IMPLAUSIBLE):
             grouping, count = other, sources
     chosen = np.sort(np.argsort(-grouping.real)[:count])
-    return Cast(grouping.members[chosen], odds(grouping, count))
+    return Cast(grouping.members[chosen], min(odds(grouping, count), grouping.weakest + prior))
 
 
 def assign(evidence: Evidence, known: Evidence) -> Array:

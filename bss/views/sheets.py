@@ -23,7 +23,7 @@ BETTER_DB = 3.0  # the least improvement that is plain to hear
 OUTCOMES: dict[Rating, str] = {
     "good": "It worked: every source stands clear of the rest.",
     "partial": "It partly worked: not every source stands clear of the rest.",
-    "failed": "It did not work: the sources are hardly set apart from the rest.",
+    "failed": "It did not work: the estimates are little or no better than a mixture.",
 }
 TERMS = {
     "SDR": "Signal to distortion ratio: the source against all else in its estimate. At 0 dB they "

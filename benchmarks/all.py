@@ -18,6 +18,7 @@ RUNS = [
     "channels.py",
     "recorders.py",
     "long.py 60",
+    "debleed.py",
     "batch.py",
     "live.py",
     "live.py --soak 10",

@@ -16,6 +16,7 @@ import pytest
 from audio_files import bursts, contents, decibels, mixture, results, save
 from distributed import Client
 
+from bss.files.manifest import BATCH_MANIFEST, MANIFEST
 from bss.files.reader import read_audio
 from bss.files.tree import find_recordings
 from bss.jobs.cluster import TELL_EVERY, run_on_cluster
@@ -209,6 +210,24 @@ def test_only_what_is_incomplete_or_has_other_options_is_redone(batch, tmp_path)
     assert batch("--force") == dict.fromkeys(names, "done")
     assert batch("--format", "flac") == dict.fromkeys(names, "done")
     assert set(contents(tmp_path / "out/cut.wav")) == results(suffix=".flac")
+
+
+def test_results_from_before_an_option_existed_are_finished(batch, tmp_path):
+    record(tmp_path, "a.wav")
+    batch("--keep-background")
+    folder = tmp_path / "out/a.wav"
+    assert set(contents(folder)) == results() - {"background.wav"}
+    assert batch() == {"a.wav": "done"}
+
+    stored = json.loads((folder / MANIFEST).read_text())  # to be made as 0.1.0 left it
+    for name in "background.wav", "turns.rttm", "turns.txt":
+        (folder / name).unlink()
+        del stored["written"][name]
+    del stored["details"]["options"]["keep_background"], stored["details"]["options"]["turns"]
+    (folder / MANIFEST).rename(folder / BATCH_MANIFEST).write_text(json.dumps(stored))
+    assert batch() == batch("--keep-background") == {"a.wav": "skipped"}
+    assert batch("--sources", 2) == {"a.wav": "done"}
+    assert_whole(tmp_path, "a.wav")
 
 
 def test_another_card_of_the_same_names_replaces_nothing(batch, tmp_path):

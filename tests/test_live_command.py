@@ -29,9 +29,10 @@ from bss.devices.portaudio import Device, choose_input, choose_output
 from bss.devices.replay import Replay
 from bss.files import take
 from bss.files.formats import Format
+from bss.separation.verdict import Cause, Verdict
 from bss.signal.base import blocks
 from bss.views.meters import panel
-from bss.views.status import display
+from bss.views.status import display, show_capture
 from bss.views.waves import Waves
 
 NO_PORTAUDIO = """
@@ -55,12 +56,30 @@ def device(index, name, inputs, outputs=0):
 
 def test_a_file_gives_aligned_outputs_equal_to_the_library(tmp_path, cli, recording):
     report = cli("live", "--from", recording, "-o", tmp_path / "out", "--json").json
-    assert (report["seconds"], report["sources"], report["delay"]) == (2.1, [1, 2], 0.032)
+    assert (report["seconds"], report["delay"]) == (2.1, 0.032)
     mix, *sources = (sf.read(path, dtype="float32")[0] for path in report["files"])
     np.testing.assert_array_equal(mix, sf.read(recording)[0])
     live = bss.LiveSeparator(2, RATE)
     expected = live.process(np.pad(mix, ((0, live.delay), (0, 0))))[live.delay :]
     np.testing.assert_allclose(np.transpose(sources), expected, atol=1e-6)
+    assert report["sources"] == [k + 1 for k in np.flatnonzero(live.active)] != []
+    assert report["verdict"] == vars(live.verdict)
+
+
+def test_more_sources_than_microphones_get_a_file_each(tmp_path, cli, recording):
+    options = "--sources", 3, "--seconds", 1.5, "--json"
+    assert len(cli("live", "--from", recording, "-o", tmp_path, *options).json["files"]) == 4
+
+
+def test_the_status_gives_the_rating_and_its_cause(capsys):
+    capture = Capture(2, RATE, live := bss.LiveSeparator(2, RATE))
+    assert "waiting for voices" in display(capture).status[0]
+    live.active, live.settled = (True, True), True
+    live.verdict = Verdict.of("failed", Cause.NOISE)
+    state, cause = display(capture).status
+    assert "2 sources, rated failed" in state and cause == live.verdict.cause
+    show_capture(capture.summary())
+    assert live.verdict.advice in capsys.readouterr().out
 
 
 def test_outputs_are_replaced_only_by_force_and_never_the_input(tmp_path, cli, recording):
@@ -122,6 +141,7 @@ def test_a_loud_take_is_converted_with_no_file_held_open(tmp_path, cli, as_on_wi
         ([0, 0], (), "no sound"),
         ([1] * 9, (), "--mics"),
         (None, ("--listen", 3), "1 to 2"),
+        (None, ("--sources", 9), "1 to 8"),
         (None, ("--mics", 1), "--mics takes 2"),
         (None, ("--mics", 3), "only 2"),
         (None, ("--seconds", -1), "--seconds"),
@@ -339,6 +359,16 @@ def test_a_player_matches_loudness_over_pauses_and_never_clips(tmp_path):
     assert display(player).names == ["mixture", "source-1.wav", "source-2.wav"]
     np.testing.assert_allclose(sound[:RATE].std(0), sound[:, 0].std(), 0.01)
     assert np.abs(sound).max() <= 1
+
+
+def test_a_folder_with_no_mixture_plays_the_sum_of_its_sources_and_background(tmp_path):
+    audio = tones(channels=3)
+    for name, column in zip(("source-1", "source-2", "background"), audio.T, strict=True):
+        save(tmp_path / f"{name}.wav", column)
+    with ExitStack() as stack:
+        player = Player(*open_playlist(tmp_path, None, stack))
+        assert decibels(audio.sum(1), player[:][:, 0]) > 100
+    assert display(player).names == ["mixture", "source-1.wav", "source-2.wav"]
 
 
 def test_play_refuses_a_channel_that_is_not_there(cli, recording):

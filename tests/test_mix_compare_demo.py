@@ -9,6 +9,7 @@ import pytest
 import soundfile as sf
 
 import bss
+from bss.files.speech import recordings_under
 from bss.files.turns import read_rttm
 from bss.recordings import voices
 from bss.signal.resample import resample
@@ -161,6 +162,25 @@ def test_folders_are_read_in_natural_order_without_other_files(cli):
     assert min(score["sdr"] for score in report["sources"]) > 25
 
 
+def test_only_the_background_of_a_separation_is_no_source(cli):
+    def sources(folder):
+        mixed = cli("mix", folder, "-o", "m.wav", "--force", "--json").json
+        compared = cli("compare", folder, folder, "--json").json
+        assert len(mixed["sources"]) == len(compared["sources"])
+        assert len(compared["sources"]) == len(recordings_under(Path(folder), Path("model")))
+        return len(compared["sources"])
+
+    cli("mix", *TWO, "-o", "m.wav")
+    cli("separate", "m.wav", "-o", "out")
+    assert sources("out") == 2
+    for k, name in enumerate(TWO, 1):
+        Path(f"out/source-{k}.wav").rename(f"out/{name}")
+    assert sources("out") == 2
+    save("own/ann.wav", VOICES[:, 0])
+    save("own/background.wav", VOICES[:, 1])
+    assert sources("own") == 2
+
+
 def test_the_table_names_a_silent_reference_and_shows_no_nan(cli):
     save("[b]refs.wav", VOICES[:, :2] * [1, 0])
     out = cli("compare", "[b]refs.wav", "ann.wav").out
@@ -174,11 +194,11 @@ def test_an_empty_folder_is_refused(cli):
     assert "no audio files" in cli("compare", "empty", "ann.wav").refusal
 
 
-def test_the_demo_separates_both_mixes_and_names_files_that_score_as_it_says(cli):
+def test_the_demo_separates_its_mixes_and_names_files_that_score_as_it_says(cli):
     out = cli("demo").out
     means = [line.split() for line in out.splitlines() if line.startswith("Mean")]
-    matrix, room = (float(mean[-2]) for mean in means)
-    assert matrix > 60 and room > 12
+    matrix, room, talk = (float(mean[-2]) for mean in means)
+    assert matrix > 60 and room > 12 and talk > 6
     assert all(str(Path("demo", f"source-{k}.wav")) in out for k in (1, 2, 3))
     page = Path("demo", "report.html")
     assert str(page) in out and f"{room:.1f} dB above the mixture" in page.read_text("utf-8")
@@ -194,4 +214,11 @@ def test_the_demo_separates_both_mixes_and_names_files_that_score_as_it_says(cli
         "compare", "demo/references/voices.wav", "demo", "--mixture", "demo/mix.wav", "--json"
     )
     assert again.json["mean"]["sdr_improvement"] == pytest.approx(room, abs=0.06)
+    folder = Path("demo", "conversation")
+    assert str(folder / "report.html") in out and (folder / "report.html").exists()
+    turns = read_rttm(folder / "turns.rttm")
+    assert sorted(turns) == sorted(path.stem for path in folder.glob("source-*"))
+    assert sum(map(len, turns.values())) > 2 * len(turns)
+    parts = sum(load(folder / f"{name}.wav") for name in [*turns, "background"])
+    np.testing.assert_allclose(parts[:, 0], load(folder / "mix.wav")[:, 0], atol=1e-4)
     assert "--force" in cli("demo").refusal

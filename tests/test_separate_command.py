@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile as sf
@@ -13,10 +15,16 @@ from audio_files import (
     results,
     save,
 )
+from microphones import RATE as VOICE_RATE
+from microphones import hiss, room, talkers
 
+import bss
 from bss.files.reader import open_audio, read_audio
+from bss.files.turns import read_rttm, rttm
+from bss.prepare.coverage import inside
 
 SOURCES = bursts(4)
+TURNS = {"Zoë": [(0.0, 2.0)], "Bob": [(2.0, 4.0)]}
 
 
 @pytest.fixture
@@ -54,6 +62,94 @@ def test_sources_are_written_loudest_first_and_the_same_each_time(cli, recording
     for words in "4.0 s, 2 channels, 8 kHz", "Method: fastica", "source-2.wav", "Verdict: ":
         assert words in again.out
     assert "As heard at" not in again.out
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_the_files_add_up_to_the_microphone_in_one_format_and_gain(cli, tmp_path, out, keep):
+    audio = 40 * room(talkers()[: 2 * VOICE_RATE, :2]) + hiss((2 * VOICE_RATE, 2), 0.05)
+    options = ["--format", "flac", "--json", *["--keep-background"] * keep]
+    report = cli("separate", save(tmp_path / "in.wav", audio, VOICE_RATE), "-o", out, *options).json
+    assert report["background"] == (None if keep else str(out / "background.flac"))
+    assert (out / "background.flac").exists() != keep and report["gain_db"] < 0
+    total = sum(sf.read(path)[0] for path in out.glob("*.flac"))
+    np.testing.assert_allclose(total, audio[:, 0] * 10 ** (report["gain_db"] / 20), atol=1e-4)
+
+
+def test_the_turns_are_the_same_in_every_form(cli, recording, out):
+    report = cli("separate", recording, "-o", out, "--json").json
+    turns = {Path(each["file"]).stem: [*map(tuple, each["turns"])] for each in report["sources"]}
+    assert read_rttm(Path(report["turns"])) == turns
+    assert Path(report["turns"]).read_text().startswith("SPEAKER in 1 ")
+    labels = [line.split("\t") for line in Path(report["labels"]).read_text().splitlines()]
+    assert {(name, float(start), float(end)) for start, end, name in labels} == {
+        (name, *turn) for name in turns for turn in turns[name]
+    }
+
+
+def in_turns(seconds, turns):
+    """Two talkers in a room, (samples, 2), who speak only in their turns."""
+    dry, time = talkers(seconds)[:, :2], np.arange(seconds * VOICE_RATE) / VOICE_RATE
+    speaking = [inside(np.array(own), time) for own in turns.values()]
+    return room(dry * np.transpose(speaking))
+
+
+def middles(report):
+    """The time around which each named source's file has its sound."""
+    powers = {each["name"]: sf.read(each["file"])[0] ** 2 for each in report["sources"]}
+    return {name: np.arange(len(p)) @ p / p.sum() / VOICE_RATE for name, p in powers.items()}
+
+
+def test_given_turns_guide_one_microphone_and_name_its_talkers(cli, tmp_path, out):
+    path = save(tmp_path / "in.wav", in_turns(4, TURNS), VOICE_RATE)
+    (given := tmp_path / "given.rttm").write_text(rttm("x", TURNS), "utf-8")
+    command = "separate", path, "-o", out, "--turns", given, "--channels", 2, "--force"
+    report = cli(*command, "--json").json
+    assert middles(report) == pytest.approx({"Zoë": 1, "Bob": 3}, abs=0.8)
+    assert [source["microphone"] for source in report["sources"]] == [2, 2]
+    assert sorted(read_rttm(out / "turns.rttm")) == ["source-1", "source-2"]
+    assert "Zoë" in cli(*command).out
+    again = cli("separate", path, "-o", out, "--turns", out / "turns.rttm", "--force")
+    assert "is an input" in again.refusal
+
+
+def test_given_turns_are_in_the_first_inputs_time_and_written_ones_come_back(cli, tmp_path, out):
+    audio = in_turns(7, {"Zoë": [(0, 5)], "Bob": [(5, 7)]})
+    late = save(tmp_path / "late.wav", audio[3 * VOICE_RATE :, 0], VOICE_RATE)
+    whole = save(tmp_path / "whole.wav", audio[:, 1], VOICE_RATE)
+    (given := tmp_path / "given.rttm").write_text(rttm("late", TURNS), "utf-8")
+    report = cli("separate", late, whole, "-o", out, "--turns", given, "--json").json
+    assert report["lead_in"] == pytest.approx(3, abs=0.01)
+    assert middles(report)["Bob"] == pytest.approx(6, abs=0.8)
+    again = cli("separate", late, whole, "-o", out / "2", "--turns", report["turns"], "--json")
+    assert max(middles(again.json).values()) == pytest.approx(6, abs=0.8)
+
+
+@pytest.mark.parametrize(
+    ("turns", "options", "cause"),
+    [
+        ({"Ann": [(0, 1), (4, 5)]}, [], "from 4 to 5 s, outside the 4.0 s"),
+        ({str(k): [(0, 1)] for k in range(17)}, [], "17 talkers and the limit is 16"),
+        (TURNS, ["--sources", 3], "is 3 but the turns name 2"),
+        (TURNS, ["--method", "fastica"], "cannot use turns"),
+        (TURNS, ["--method", "ilrma"], "cannot use turns"),
+        (TURNS | {"Cy": [(1, 2)]}, ["--method", "room"], "3 sources with 2"),
+        ({}, [], "holds no turns"),
+    ],
+)
+def test_turns_that_cannot_be_used_are_refused(
+    cli, tmp_path, recording, out, turns, options, cause
+):
+    (given := tmp_path / "given.rttm").write_text(rttm("in", turns), "utf-8")
+    assert cause in cli("separate", recording, "-o", out, "--turns", given, *options).refusal
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    "own", [[], (0, 1), [(1, 0)], [(0, np.nan)], [(0, 1, 2)], [(0, 1), (2,)], "01", [(-2, -1)]]
+)
+def test_python_refuses_what_are_no_turns(own):
+    with pytest.raises(bss.BssError, match="Ann"):
+        bss.separate(mixture(SOURCES), RATE, turns={"Ann": own})
 
 
 def test_a_file_for_each_microphone(cli, tmp_path, out):
@@ -136,7 +232,7 @@ def test_results_without_a_manifest_are_replaced_by_name_only(cli, recording, ou
     assert {"source-3.wav", "report.html"} < set(contents(out))
 
 
-@pytest.mark.parametrize("name", ["source-1.wav", "source-7.wav"])
+@pytest.mark.parametrize("name", ["source-1.wav", "source-7.wav", "background.wav"])
 def test_force_never_costs_an_input(cli, out, name):
     path = save(out / name, mixture(SOURCES))
     before = contents(out)

@@ -13,7 +13,7 @@ from bss.cli.app import app as commands
 from bss.cli.caches import house_caches
 
 # Each module registers its commands, and `bss --help` lists them in this order.
-from bss.cli import demo, separate, batch, mix, compare, live, play, devices  # noqa: F401
+from bss.cli import demo, separate, debleed, batch, mix, compare, live, play, devices  # noqa: F401
 from bss.cli import analyze, codec, sweep, words  # noqa: F401
 
 

@@ -98,4 +98,4 @@ def _bss(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Separate the voices and other sounds in a recording made with several microphones."""
+    """Separate the voices and other sounds in a recording."""

@@ -9,6 +9,8 @@ from bss.files.staging import Stage, numbered_files, staged
 from bss.views.terminal import progress_bar, say
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from bss.api import Separation
     from bss.mixing import Mixture
     from bss.scoring.metrics import Comparison
@@ -20,6 +22,8 @@ ROOM_MICS = 4
 RT60 = 0.3
 MATRIX = "Three synthetic voices mixed by a matrix"
 ROOM = f"Three synthetic voices in a room ({ROOM_MICS} microphones, RT60 {RT60:g} s)"
+SWAY, SNR = 0.05, 20.0  # metres, and dB
+CONVERSATION = f"Three synthetic talkers who sway and take turns (2 microphones, SNR {SNR:g} dB)"
 WHY_ICA = (
     "Principal component analysis (PCA) and factor analysis (FA) make their outputs uncorrelated, "
     "but so is every rotation of those outputs, and you hear blends. FastICA also finds the one "
@@ -33,6 +37,9 @@ class Trial:
 
     mixture: Path
     sources: list[Path]
+    background: Path
+    turns: Path
+    labels: Path
     references: Path
     report: Path
     method: str
@@ -68,22 +75,43 @@ def _write(
     sheet: "Sheet",
 ) -> Trial:
     from bss.files.writer import write_audio
+    from bss.jobs.turns import write_turns
     from bss.views.page import page
 
     columns = enumerate(result.sources.T, 1)
     outputs = {folder / f"source-{k}.wav": column[:, None] for k, column in columns}
-    mixture, references, report = _fixed_files(folder)
-    files = {mixture: mixed.mixture, references: mixed.references, **outputs}
-    write_audio(stage, files, mixed.rate)
-    stage.write_bytes(report, page(sheet).encode())
-    return Trial(mixture, list(outputs), references, report, result.method, result.verdict, scores)
+    names = _fixed_files(folder)
+    files = {
+        names["mixture"]: mixed.mixture,
+        names["references"]: mixed.references,
+        names["background"]: result.background[:, None],
+    }
+    write_audio(stage, files | outputs, mixed.rate)
+    turns = {path.stem: each.turns for path, each in zip(outputs, result.outputs, strict=True)}
+    write_turns(stage, folder, turns, names["mixture"])
+    stage.write_bytes(names["report"], page(sheet).encode())
+    return Trial(
+        **names, sources=list(outputs), method=result.method, verdict=result.verdict, scores=scores
+    )
 
 
-def _in_a_room(stage: Stage, folder: Path, mixed: "Mixture") -> Trial:
+def _in_a_room(stage: Stage, folder: Path, mixed: "Mixture", title: str, label: str) -> Trial:
     from bss.views.sheets import comparison_sheet
 
-    result, matched = _separate(mixed, "Separating the room")
-    return _write(stage, folder, mixed, result, matched.comparison, comparison_sheet(matched, ROOM))
+    result, matched = _separate(mixed, label)
+    sheet = comparison_sheet(matched, title, turns=[output.turns for output in result.outputs])
+    return _write(stage, folder, mixed, result, matched.comparison, sheet)
+
+
+def _conversation(audio: "np.ndarray", rate: int) -> "Mixture":
+    """Mix the voices as people who talk under a fan, whose noise is white with its treble cut."""
+    import numpy as np
+
+    from bss.mixing import mix
+
+    white = np.random.default_rng(0).standard_normal(len(audio))
+    fan = np.convolve(white, 0.9 ** np.arange(64), "same")
+    return mix(audio, rate, mics=2, rt60=RT60, sway=SWAY, take_turns=True, noise=fan, snr=SNR)
 
 
 def _by_matrix(stage: Stage, folder: Path, mixed: "Mixture") -> tuple[Trial, dict[str, "Overlay"]]:
@@ -104,9 +132,21 @@ def _by_matrix(stage: Stage, folder: Path, mixed: "Mixture") -> tuple[Trial, dic
     return _write(stage, folder, mixed, result, matched.comparison, sheet), blends
 
 
-def _fixed_files(folder: Path) -> tuple[Path, Path, Path]:
-    # The references stand apart, or `bss compare` would take them for one of the estimates.
-    return folder / "mix.wav", folder / "references" / "voices.wav", folder / "report.html"
+def _fixed_files(folder: Path) -> dict[str, Path]:
+    """Return the files that every trial has, by their fields in `Trial`."""
+    from bss.files.sources import BACKGROUND
+    from bss.jobs.turns import turn_files
+
+    rttm, labels = turn_files(folder)
+    return {
+        "mixture": folder / "mix.wav",
+        # They stand apart, or `bss compare` would take them for one of the estimates.
+        "references": folder / "references" / "voices.wav",
+        "background": folder / f"{BACKGROUND}.wav",
+        "turns": rttm,
+        "labels": labels,
+        "report": folder / "report.html",
+    }
 
 
 def _show(title: str, trial: Trial) -> None:
@@ -121,31 +161,37 @@ def _show(title: str, trial: Trial) -> None:
 def demo(output: OutputFolder = Path("demo"), force: Force = False, json: Json = False) -> None:
     """Mix three voices, separate them again and show the scores.
 
-    The voices are mixed twice: in a simulated room, written to DIR, and by a matrix, written to
-    DIR/matrix. Each gets a page to listen on, report.html, and mix.wav, source-1.wav and so on.
-    The matrix page sets PCA and factor analysis beside FastICA.
+    The voices talk at once in a simulated room, written to DIR; they sway and take turns in noise,
+    in DIR/conversation; and they are mixed by a matrix, in DIR/matrix. Each folder gets a page to
+    listen on, report.html, with mix.wav, turns.rttm, source-1.wav and so on. The matrix page sets
+    PCA and factor analysis beside FastICA.
     """
     from bss.mixing import mix
     from bss.recordings import voices
 
-    beside = output / "matrix"
-    with staged([*_fixed_files(output), *_fixed_files(beside)], force=force) as stage:
-        for folder in output, beside:
+    folders = output, output / "matrix", output / "conversation"
+    fixed = [path for folder in folders for path in _fixed_files(folder).values()]
+    with staged(fixed, force=force) as stage:
+        for folder in folders:
             stage.hold(folder)
             stage.supersede(numbered_files(folder))
         audio, rate = voices()
-        matrix, blends = _by_matrix(stage, beside, mix(audio, rate))
-        room = _in_a_room(stage, output, mix(audio, rate, mics=ROOM_MICS, rt60=RT60))
+        matrix, blends = _by_matrix(stage, folders[1], mix(audio, rate))
+        at_once, in_turns = mix(audio, rate, mics=ROOM_MICS, rt60=RT60), _conversation(audio, rate)
+        room = _in_a_room(stage, output, at_once, ROOM, "Separating the room")
+        talk = _in_a_room(stage, folders[2], in_turns, CONVERSATION, "Separating the conversation")
     if json:
-        print_json({"matrix": matrix, "room": room})
+        print_json({"matrix": matrix, "room": room, "conversation": talk})
         return
     _show(MATRIX, matrix)
     _show(ROOM, room)
+    _show(CONVERSATION, talk)
     say(f"Play {room.mixture} to hear them all talk at once in the room, then each alone:")
     voice_of = {score.estimate: score.reference for score in room.scores.sources}
     for path in room.sources:
         say(f"  {path}  ({voice_of.get(path.name, 'what is left over')})")
     say(f"Open {room.report} in a browser to see them and switch between them as they play.")
+    say(f"Open {talk.report} for the conversation; {talk.turns} says who spoke when.")
     pca, fa = (blend.comparison.mean["sdr"] for blend in blends.values())
     say(f"On the matrix mix, PCA has an SDR of {pca:.1f} dB and factor analysis {fa:.1f} dB.")
     say(f"Open {matrix.report} to hear them beside FastICA, and see why.")

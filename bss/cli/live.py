@@ -120,7 +120,10 @@ def live(
     speaker: OutputDevice = None,
     sources: Annotated[
         int | None,
-        typer.Option(metavar="N", help="How many sources there are.  [default: count them]"),
+        typer.Option(
+            metavar="N",
+            help="How many sources there are, up to 8.  [default: count, up to one per microphone]",
+        ),
     ] = None,
     plot: Annotated[bool, typer.Option("--plot", help="Show scrolling waveforms.")] = False,
     format: AudioFormat = None,

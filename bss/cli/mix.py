@@ -86,7 +86,7 @@ def _write(
     The images are made twice, for their peaks and for their files, which is quicker than keeping
     them on disk. `write_audio` would make them a third time.
     """
-    from bss.files.writer import _common_gain, _peak, _write_scaled
+    from bss.files.writer import common_gain, peak, write_scaled
     from bss.mixing.scene import render
     from bss.signal.base import blocks, part
 
@@ -95,13 +95,13 @@ def _write(
 
     def measure(source: int, samples: slice, image: "np.ndarray") -> None:
         if images:
-            peaks.append(_peak(image))
+            peaks.append(peak(image))
 
     with progress_bar("Mixing") as progress:
         render(scene, mixture, measure, allocate, part(progress, 0, 0.5))
-        gain = _common_gain([*peaks, *map(_peak, blocks(mixture))], format.bits)
+        gain = common_gain([*peaks, *map(peak, blocks(mixture))], format.bits)
         for done, (path, audio) in enumerate(files.items(), 1):
-            _write_scaled(stage, path, audio, scene.rate, format, gain, None)
+            write_scaled(stage, path, audio, scene.rate, format, gain, None)
             progress(0.5 + 0.5 * done / len(files))
     return gain
 

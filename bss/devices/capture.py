@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from bss.devices.streams import Microphone, Speaker
     from bss.files.take import Take
     from bss.separation.live.separator import LiveSeparator
+    from bss.separation.verdict import Verdict
 
 Array = np.ndarray
 
@@ -35,6 +36,7 @@ class Summary:
     notes: list[str]
     sources: list[int] | None = None  # the outputs that held a source at the end, from 1
     settled: bool | None = None
+    verdict: "Verdict | None" = None  # on the last seconds, once there is a fit
     delay: float | None = None  # seconds
 
 
@@ -164,5 +166,6 @@ class Capture(Session):
             notes=self.take.notes if self.take else [],
             sources=[k for k, active in enumerate(live.active, 1) if active] if live else None,
             settled=live.settled if live else None,
+            verdict=live.verdict if live else None,
             delay=live.delay / self.rate if live else None,
         )

@@ -34,10 +34,10 @@ def write_audio(
     the first sample in seconds since midnight, which makes a WAV a broadcast WAV.
     """
     formats = {path: output_format(path, format, audio.shape[1]) for path, audio in files.items()}
-    peaks = [_peak(block) for audio in files.values() for block in blocks(audio)]
-    gain = _common_gain(peaks, min(chosen.bits for chosen in formats.values()))
+    peaks = [peak(block) for audio in files.values() for block in blocks(audio)]
+    gain = common_gain(peaks, min(chosen.bits for chosen in formats.values()))
     for path, audio in files.items():
-        _write_scaled(stage, path, audio, rate, formats[path], gain, start)
+        write_scaled(stage, path, audio, rate, formats[path], gain, start)
     return gain
 
 
@@ -72,26 +72,33 @@ class ColumnWriter:
         for column, write, peaks in zip(block.T, self._files.values(), self._peaks, strict=True):
             for part in blocks(column):
                 samples = np.ascontiguousarray(part)
-                peaks.append(_peak(samples))
+                peaks.append(peak(samples))
                 write(samples)
 
-    def finish(self, columns: Mapping[Path, int], format: Format) -> float:
-        """Stage each output from its column, with one gain for all, and return that gain."""
+    def peaks(self, columns: Iterable[int]) -> list[float]:
+        return [each for column in columns for each in self._peaks[column]]
+
+    def finish(
+        self, columns: Mapping[Path, int], format: Format, gain: float | None = None
+    ) -> float:
+        """Stage each output from its column, with one gain for all, and return that gain.
+
+        Writers that share a gain are given it, as `common_gain` makes it of all their peaks.
+        """
         self._open.close()
-        peaks = [peak for column in columns.values() for peak in self._peaks[column]]
-        gain = _common_gain(peaks, format.bits)
+        gain = gain or common_gain(self.peaks(columns.values()), format.bits)
         for final, column in columns.items():
             path = list(self._files)[column]
             if gain == 1 and format is Format.WAV:
                 self._stage.keep(path, final)
                 continue
             with open_audio(path) as audio:
-                _write_scaled(self._stage, final, audio, self._rate, format, gain, self._start)
+                write_scaled(self._stage, final, audio, self._rate, format, gain, self._start)
             path.unlink()
         return gain
 
 
-def _write_scaled(
+def write_scaled(
     stage: Stage,
     final: Path,
     audio: Signal,
@@ -106,11 +113,11 @@ def _write_scaled(
             write(_encode(block, gain, format.bits))
 
 
-def _peak(block: np.ndarray) -> float:
+def peak(block: np.ndarray) -> float:
     return float(np.maximum(block.max(initial=0), -block.min(initial=0)))
 
 
-def _common_gain(peaks: Iterable[float], bits: int) -> float:
+def common_gain(peaks: Iterable[float], bits: int) -> float:
     """Return 1, unless the loudest peak would clip or be too few steps of an integer format."""
     loudest = float(np.max([0.0, *peaks]))
     if not math.isfinite(loudest):

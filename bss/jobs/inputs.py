@@ -47,7 +47,7 @@ def prepare_channels(
     owners = [str(file.path) for file in files for _ in range(file.shape[1])]
     return prepare(
         Channels(joined.signal, used),
-        files[0].rate,
+        joined.rate,
         [names[channel] for channel in used],
         title=" and ".join(dict.fromkeys(owners[channel] for channel in used)),
         coverage=joined.coverage.of(used),

@@ -40,7 +40,7 @@ def write_turns(
     folder: Path,
     turns: Mapping[str, Sequence[tuple[float, float]]],
     first: Path,
-    lead_in: float,
+    lead_in: float = 0.0,
 ) -> None:
     """Stage the turns of a timeline that starts `lead_in` seconds before the input `first`."""
     texts = rttm(OUTPUTS if lead_in else first.stem, turns), labels(turns)

@@ -49,6 +49,12 @@ def find_copies(signal: Signal, surveyed: Survey) -> dict[int, int]:
     return copies
 
 
+def copy_gain(pair: Survey) -> float:
+    """Return the gain, with its sign, that makes the first of two channels its copy, the second."""
+    original, copy = _unclipped(pair).reshape(2, -1).astype(float)
+    return float(copy @ original / (original @ original))
+
+
 def _unclipped(surveyed: Survey) -> np.ndarray:
     """Return the excerpts in which no channel clips, since a safety track differs there."""
     excerpts, clear = surveyed.excerpts, np.ones(len(surveyed.chosen), bool)

@@ -1,5 +1,6 @@
 """Reading a signal on another clock, a stretch at a time."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -28,6 +29,13 @@ class Piece:
     def is_whole(self) -> bool:
         """Whether it only moves samples by a whole number of places."""
         return self.step == 1 and self.position % 1 == 0
+
+    def inverse(self) -> "Piece":
+        """Return the piece that reads the view back onto the samples that this one spans."""
+        end = self.position + (self.stop - self.start) * self.step
+        # Rounded outwards, so that no sample falls between two pieces that meet.
+        start, stop = math.floor(self.position), math.ceil(end)
+        return Piece(start, stop, self.start + (start - self.position) / self.step, 1 / self.step)
 
 
 class Warped:
@@ -67,6 +75,30 @@ class Warped:
             _interpolate(0, len(target), *arguments)
         else:
             spread(_interpolate, len(target), *arguments)
+
+
+class Unwarped:
+    """A signal on the clock of `original`, which `pieces` had warped to the signal's own.
+
+    Samples of the original that no piece read stay as they were, and those not finite become 0.
+    """
+
+    def __init__(self, signal: Signal, original: Signal, pieces: list[Piece]) -> None:
+        self.shape, self._original = original.shape, original
+        inverse = [piece.inverse() for piece in pieces]
+        self._warped = Warped(signal, original.shape[0], inverse)
+        starts = [piece.start for piece in inverse]
+        stops = np.maximum.accumulate([0, *(piece.stop for piece in inverse)])
+        spans = np.column_stack([stops, [*starts, self.shape[0]]]).clip(0, self.shape[0])
+        self.untouched = spans[spans[:, 0] < spans[:, 1]]  # (start, stop) rows
+
+    def __getitem__(self, samples: slice, /) -> np.ndarray:
+        start, stop, _ = samples.indices(self.shape[0])
+        audio = self._warped[samples]
+        for first, last in self.untouched.clip(start, stop).tolist():
+            own = self._original[first:last]
+            audio[first - start : last - start] = np.where(np.isfinite(own), own, 0)
+        return audio
 
 
 @lru_cache(maxsize=16)

@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from functools import singledispatch
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bss.devices.capture import Capture, Summary
 from bss.devices.playback import JUMP, Player
 from bss.devices.session import Session
 from bss.views.terminal import say
+from bss.views.verdict import verdict_lines
+
+if TYPE_CHECKING:
+    from bss.separation.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,7 @@ class Display:
 
     metered: Session  # whose levels and waveforms
     names: list[str]  # one for each of its meters
-    status: list[str]  # lines
+    status: list[str]  # one or two lines
     keys: str
     mixtures: int = 1  # the meters that come before the sources
 
@@ -39,28 +44,36 @@ def _playing(player: Player) -> Display:
 @display.register
 def _capturing(capture: Capture) -> Display:
     names = _numbered("microphone", capture.channels) + _numbered("source", capture.sources)
-    status = [_capture_status(capture)]
+    summary = capture.summary()
+    status = [_capture_status(capture, summary), *_cause(summary.verdict)]
     keys = [f"1-{capture.sources} a source   m the mixture"] if capture.speaker else []
     if replay := capture.replay:
         if (player := replay.player) and replay.verdict:
             names = ["mixture", *_numbered("source", len(player.parts))]
             state = f"replay {_position(player)}   rated {replay.verdict.rating}   capture muted"
-            return Display(player, names, [state], f"{_player_keys(names)}   r back   q stop")
+            status = [state, *_cause(replay.verdict)]
+            return Display(player, names, status, f"{_player_keys(names)}   r back   q stop")
         if (share := replay.progress) is not None:
-            status.append(f"separating for the replay: {share:.0%}")
+            status[1:] = [f"separating for the replay: {share:.0%}"]
         elif error := replay.error:
-            status.append(f"No replay: {error}")
+            status[1:] = [f"No replay: {error}"]
         keys.append(f"r replay {replay.SECONDS:g} s" if share is None else "r cancel")
     return Display(capture, names, status, "   ".join([*keys, "q stop"]), capture.channels)
 
 
-def _capture_status(capture: Capture) -> str:
-    summary = capture.summary()
+def _cause(verdict: "Verdict | None") -> list[str]:
+    return [verdict.cause] if verdict and verdict.cause else []
+
+
+def _capture_status(capture: Capture, summary: Summary) -> str:
     parts = [_clock(summary.seconds)]
     if summary.sources is not None and summary.delay is not None:
-        state = "settled" if summary.settled else "settling"
-        count = len(summary.sources)
-        parts.append(f"{state} on {_counted(count, 'source')}" if count else "waiting for voices")
+        if summary.sources and summary.verdict:
+            sources = _counted(len(summary.sources), "source")
+            settling = "" if summary.settled else " so far"
+            parts.append(f"{sources}{settling}, rated {summary.verdict.rating}")
+        else:
+            parts.append("waiting for voices")
         buffered = f" + {1000 * capture.speaker.latency:.0f} ms buffered" if capture.speaker else ""
         parts.append(f"delay {1000 * summary.delay:.0f} ms{buffered}")
     return "   ".join([*parts, f"dropouts {summary.overflows + summary.gaps}{_lost(summary)}"])
@@ -70,10 +83,12 @@ def show_capture(summary: Summary) -> None:
     """Print how a capture went."""
     microphones = _counted(summary.channels, "microphone")
     say(f"{summary.seconds:.1f} s from {microphones} at {summary.rate} Hz.")
-    if summary.sources:
-        state = "Settled" if summary.settled else "Still settling"
-        plural = "s" * (len(summary.sources) > 1)
-        say(f"{state}, with sound in source{plural} {', '.join(map(str, summary.sources))}.")
+    if summary.sources and summary.verdict:
+        plural, numbers = "s" * (len(summary.sources) > 1), ", ".join(map(str, summary.sources))
+        settling = "" if summary.settled else ", and the count was still changing"
+        say(f"At the end there was sound in source{plural} {numbers}{settling}.")
+        for line in verdict_lines(summary.verdict, len(summary.sources)):
+            say(line)
     elif summary.sources is not None:
         say("Nothing was separated: that takes a few seconds of voices on two microphones.")
     captured = f"{summary.overflows} in the capture{_lost(summary)}"

@@ -1,6 +1,9 @@
 """A verdict in words."""
 
-from bss.separation.verdict import Verdict
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `bss record` and `bss play` need not wait for the maths to load
+    from bss.separation.verdict import Verdict
 
 _RATINGS = {
     "good": "good. The sources came apart.",
@@ -9,7 +12,7 @@ _RATINGS = {
 }
 
 
-def verdict_lines(verdict: Verdict, sources: int) -> list[str]:
+def verdict_lines(verdict: "Verdict", sources: int) -> list[str]:
     """Return the rating, and then the likely cause and the advice if there are any."""
     alone = sources == 1 and verdict.rating == "partial"
     lines = [f"Verdict: {'partial. There is one output.' if alone else _RATINGS[verdict.rating]}"]

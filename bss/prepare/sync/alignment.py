@@ -38,10 +38,12 @@ class Recorder:
 class Synchronised:
     """Several files as one recording. Times are those of `signal`."""
 
-    signal: Signal  # every channel, at the first file's rate
+    signal: Signal  # every channel
+    rate: int
     recorders: tuple[Recorder, ...]
     notes: tuple[str, ...]
     coverage: Coverage  # when each channel's recorder was running
+    pieces: tuple[list[Piece], ...]  # how `signal` reads each file
     lead_in: float = 0.0  # seconds by which the signal starts before the first file
 
 
@@ -76,23 +78,73 @@ def synchronise(
     if len(signals) == 1:
         length, channels = signals[0].shape
         coverage = Coverage(np.array([0, length]), np.ones((1, channels), bool))
-        return Synchronised(signals[0], (Recorder(names[0], rates[0]),), (), coverage)
+        recorder, whole = Recorder(names[0], rates[0]), [Piece(0, length, 0, 1)]
+        return Synchronised(signals[0], rates[0], (recorder,), (), coverage, (whole,))
     files = [_inspect(*file) for file in zip(signals, rates, names, strict=True)]
-    first, placed = files[0], _clocks(files)
-    start, stop, notes = _timeline(files, placed)
-    length, lead_in = stop - start, -start / first.rate
-    views, gaps, recorders = [], [], []
+    clocks = _clocks(files)
     for index, file in enumerate(files):
-        clock = placed.get(index, Clock())
-        pieces = clock.pieces(first.rate, file.rate, start, stop)
-        gaps.append(_gaps(file, pieces, length))
-        whole = all(piece.is_whole for piece in pieces) and not len(clock.curve.steps)
+        if index not in clocks and not file.steady:
+            raise BssError(
+                f"{file.name} has no sound in common with {files[next(iter(clocks))].name}; "
+                "give recordings of the same event."
+            )
+    start, stop, notes = _timeline(files, clocks)
+    joined = _joined(files, clocks, rates[0], start, stop)
+    for index, recorder in enumerate(joined.recorders):
+        notes += _corrections(recorder, clocks.get(index, Clock()), files[0])
+    return replace(joined, notes=(*notes, *joined.notes))
+
+
+def align_tracks(
+    signals: Sequence[Signal], rates: Sequence[int], names: Sequence[str]
+) -> Synchronised:
+    """Join (samples, channels) files as `synchronise` does, for work that `pieces` will undo.
+
+    The rate is the highest, so that no file loses its treble. Files are likely to be the tracks of
+    one session, so they start together unless their sound shows otherwise.
+    """
+    if len(signals) == 1:
+        return synchronise(signals, rates, names)
+    files = list(map(_inspect, signals, map(checked_rate, rates, names), names))
+    clocks: dict[int, Clock] = {}
+    while (rest := sorted({*range(len(files))} - {*clocks})) and (
+        group := _clocks([files[index] for index in rest])
+    ):
+        leader = files[rest[next(iter(group))]]
+        for place, clock in group.items():
+            clocks[rest[place]] = Clock() if _in_step(leader, files[rest[place]], clock) else clock
+    start, stop, _ = _timeline(files, clocks)
+    return _joined(files, clocks, max(rates), start, stop)
+
+
+def _in_step(first: _File, other: _File, clock: Clock) -> bool:
+    """Say whether a lag is only the way from one microphone to another, in one session.
+
+    Tracks of one length share a clock, so there a change in the lag is a talker who moves.
+    """
+    lags = np.array([clock.lag(time) for time in np.linspace(0, first.seconds)])
+    one_clock = first.seconds == other.seconds or not np.ptp(lags)
+    return first.rate == other.rate and one_clock and bool(np.abs(lags).max() < ACOUSTIC)
+
+
+def _joined(
+    files: list[_File], clocks: dict[int, Clock], rate: int, since: float, until: float
+) -> Synchronised:
+    """Read the files by their clocks between two times of the first. The notes tell of repairs."""
+    start, stop = round(since * rate), round(until * rate)
+    length, lead_in = stop - start, -start / rate
+    views, gaps, recorders, pieces, notes = [], [], [], [], []
+    for index, file in enumerate(files):
+        clock = clocks.get(index, Clock())
+        pieces.append(own := clock.pieces(rate, file.rate, start, stop))
+        gaps.append(_gaps(file, own, length))
+        whole = all(piece.is_whole for piece in own) and not len(clock.curve.steps)
         source, repairs = (file.signal, []) if whole or not file.mono else _repaired(file)
-        views.append(Warped(source, length, pieces))
+        views.append(Warped(source, length, own))
         recorders.append(_recorder(file, clock, lead_in))
-        notes += [*_corrections(recorders[-1], clock, first), *repairs]
-    signal, coverage = _bridged(SideBySide(views), files, gaps)
-    return Synchronised(signal, tuple(recorders), tuple(notes), coverage, lead_in)
+        notes += repairs
+    signal, coverage = _bridged(SideBySide(views), rate, files, gaps)
+    return Synchronised(signal, rate, (*recorders,), (*notes,), coverage, (*pieces,), lead_in)
 
 
 def _inspect(signal: Signal, rate: int, name: str) -> _File:
@@ -111,7 +163,7 @@ def _inspect(signal: Signal, rate: int, name: str) -> _File:
 def _clocks(files: list[_File]) -> dict[int, Clock]:
     """Place each file by the first that has sound, or else by another that is already placed.
 
-    A file that is silent, or has only steady noise of its own, gets no clock.
+    That first one leads the result. A file that shares no sound with the rest gets no clock.
     """
     monos = {index: file.mono for index, file in enumerate(files) if file.mono}
     if not monos:
@@ -126,17 +178,11 @@ def _clocks(files: list[_File]) -> dict[int, Clock]:
     # The first file sets the timeline even when it is all steady noise, if it shares that noise.
     if leader and 0 in clocks:
         return _clocks([replace(files[0], steady=False), *files[1:]])
-    for index in sorted(monos.keys() - clocks.keys()):
-        if not files[index].steady:
-            raise BssError(
-                f"{files[index].name} has no sound in common with {files[leader].name}; "
-                "give recordings of the same event."
-            )
     return clocks
 
 
-def _timeline(files: list[_File], clocks: dict[int, Clock]) -> tuple[int, int, list[str]]:
-    """Return where the timeline starts and stops, in samples of the first file, and notes on it."""
+def _timeline(files: list[_File], clocks: dict[int, Clock]) -> tuple[float, float, list[str]]:
+    """Return where the timeline starts and stops, in seconds of the first file, and notes on it."""
     first, notes = files[0], []
     starts = [(clock.time_of(0), files[index]) for index, clock in clocks.items()]
     stops = [(clock.time_of(files[index].seconds), files[index]) for index, clock in clocks.items()]
@@ -157,7 +203,7 @@ def _timeline(files: list[_File], clocks: dict[int, Clock]) -> tuple[int, int, l
     if time > stop + ACOUSTIC:
         notes.append(f"The outputs end with {file.name}, {time - stop:.2f} s after {first.name}.")
         stop = time
-    return round(start * first.rate), round(stop * first.rate), notes
+    return start, stop, notes
 
 
 def _starts_with_sound(file: _File, seconds: float) -> bool:
@@ -188,9 +234,11 @@ def _gaps(file: _File, pieces: list[Piece], length: int) -> np.ndarray:
     return gaps[gaps[:, 1] - gaps[:, 0] > FLAT_RUN]
 
 
-def _bridged(joined: Signal, files: list[_File], gaps: list[np.ndarray]) -> tuple[Signal, Coverage]:
+def _bridged(
+    joined: Signal, rate: int, files: list[_File], gaps: list[np.ndarray]
+) -> tuple[Signal, Coverage]:
     """Fill each file's brief drops from files that have none. Return that and the other gaps."""
-    length, rate = joined.shape[0], files[0].rate
+    length = joined.shape[0]
     brief = [
         (start > 0) & (stop < length) & (stop - start <= SHORTEST_GAP * rate)
         for start, stop in map(np.transpose, gaps)

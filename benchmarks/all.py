@@ -1,6 +1,6 @@
 """Run every benchmark in turn, printing Markdown tables. Keep the machine otherwise idle.
 
-`--whisper` adds the codec's word error rates, which need torch and transformers.
+`--whisper` adds word error rates, which need torch and transformers.
 """
 
 import subprocess
@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 RUNS = [
+    "quick.py",
+    "conversations.py",
+    "mono.py",
     "rooms.py",
-    "verdicts.py",
     "instantaneous.py",
     "choice.py",
     "formats.py",
@@ -17,6 +19,7 @@ RUNS = [
     "damage.py",
     "channels.py",
     "recorders.py",
+    "long.py",
     "long.py 60",
     "debleed.py",
     "batch.py",
@@ -39,7 +42,7 @@ RUNS = [
 
 if __name__ == "__main__":
     failed = []
-    for line in RUNS + ["codec.py --whisper"] * ("--whisper" in sys.argv):
+    for line in RUNS + ["transcripts.py", "codec.py --whisper"] * ("--whisper" in sys.argv):
         print(f"\n## {line}", flush=True)
         if subprocess.run([sys.executable, *line.split()], cwd=Path(__file__).parent).returncode:
             failed.append(line)

@@ -49,3 +49,11 @@ def header(*names: str) -> None:
     print()
     row(*names)
     row(*["---"] * len(names))
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Run the parts that the command line names, or else all, each under its docstring."""
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(f"\n{part.__doc__}")
+            part()

@@ -1,124 +1,98 @@
-"""Long conversations in measured rooms, for benchmarks/long.py."""
+"""Separating people, with no option. `python conversations.py [PART...]` runs some of the parts."""
 
-from collections import defaultdict
-from functools import cache
+from collections import Counter, defaultdict
+from functools import partial
 
 import numpy as np
+import peers
 import soundfile as sf
-from common import DATA
-from scipy.signal import oaconvolve
+from cast import CONVERSATIONS, RATE, STANDARD, UNSEEN, diarization_error, people, rendered
+from common import DATA, geometric_mean, header, row, run_parts, timed
+from scipy.optimize import linear_sum_assignment
 
-RATE = 16000
-Seats = list[tuple[float, str]]  # from when a talker sits where
+import bss
 
-
-@cache
-def readers() -> list[np.ndarray]:
-    """Return the speech of each reader who has about two minutes of it."""
-    files = defaultdict(list)
-    for path in sorted((DATA / "speech" / "train").glob("*.flac")):
-        files[path.name.split("-")[0]].append(path)
-    return [
-        np.concatenate([sf.read(path, dtype="float32")[0] for path in paths])
-        for paths in files.values()
-        if len(paths) > 5
-    ]
+WINDOWS = (2048, 4096)  # that the peer may choose from
+RATINGS = ("good", "partial", "failed")
+OUTCOMES = ("Wrong count, or a talker under 8 dB", "All above 8 dB", "All above 12 dB")
 
 
-def turns(talkers: int, seconds: float, typical: float, seed: int) -> list[list[tuple]]:
-    """Return when each talker speaks: in turns of about `typical` seconds that barely overlap."""
-    random, spans, now, who = np.random.default_rng(seed), [[] for _ in range(talkers)], 0.0, 0
-    while now < seconds:
-        end = now + typical * random.lognormal(-0.2, 0.6)
-        spans[who].append((now, end))
-        now = max(now + 0.2, end + random.uniform(-0.5, 0.7))
-        who = (who + random.integers(1, talkers)) % talkers
-    return spans
+def _score(recipes: list[dict]) -> None:
+    groups, verdicts = defaultdict(list), Counter()
+    for recipe, scene in rendered(recipes):
+        result = bss.separate(scene.mix, RATE)
+        gains = people.improvement(scene, result.sources)
+        right = result.sources.shape[1] == len(gains)
+        error = diarization_error(scene.active, [output.turns for output in result.outputs])
+        groups[recipe["group"]].append((gains.mean(), error, right, np.sum(gains < 0), len(gains)))
+        sdr = people.sdr_matrix(scene.talkers, result.sources)
+        worst = sdr[linear_sum_assignment(-sdr)].min() if right else -np.inf
+        verdicts[np.searchsorted([8, 12], worst), result.verdict.rating] += 1
+
+    header("Group", "dB", "Diarization error %", "Count right", "Talkers worse than unseparated")
+    for name, rows in [*groups.items(), ("all", [r for each in groups.values() for r in each])]:
+        right, worse, talkers = np.sum(rows, 0)[2:].astype(int)
+        row(name, *np.mean(rows, 0)[:2], f"{right} of {len(rows)}", f"{worse} of {talkers}")
+    header("True SDR", *RATINGS)
+    for level, name in enumerate(OUTCOMES):
+        row(name, *(verdicts[level, rating] for rating in RATINGS))
 
 
-def response(room: str, seat: str, mics: list[int]) -> np.ndarray:
-    taps = sf.read(DATA / "rooms" / room / f"{seat}.flac", dtype="float32")[0][:, mics]
-    return taps / np.linalg.norm(taps[:, 0])
+def standard():
+    """The scenes of people.json."""
+    _score(STANDARD)
 
 
-def render(
-    room: str,
-    mics: list[int],
-    seconds: float,
-    voices: list[int],
-    spans: list[list[tuple]],
-    seats: list[Seats],
-    noise_db: float = -45,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mixture and each talker at the first microphone.
-
-    A reader's speech runs on from turn to turn, and repeats only once it is used up.
-    """
-    length, images = int(seconds * RATE), []
-    mix = np.random.default_rng(0).standard_normal((length, len(mics)), np.float32)
-    mix *= 0.03 * 10 ** (noise_db / 20)
-    for voice, spoken, places in zip(voices, spans, seats, strict=True):
-        speaking, dry = np.zeros(length, bool), np.zeros(length, np.float32)
-        for start, stop in spoken:
-            speaking[int(start * RATE) : int(stop * RATE)] = True
-        speech = readers()[voice]
-        dry[speaking] = np.resize(speech, speaking.sum()) * (0.03 / speech.std())
-        image, edges = np.zeros_like(mix), [int(since * RATE) for since, _ in places]
-        for start, stop, (_, seat) in zip(edges, [*edges[1:], length], places, strict=True):
-            wet = oaconvolve(dry[start:stop, None], response(room, seat, mics), axes=0)
-            image[start : start + len(wet)] += wet[: length - start]
-        mix += image
-        images.append(image[:, 0])
-    return mix, np.stack(images, 1)
+def unseen():
+    """A hundred more, on which nothing was tuned."""
+    _score(UNSEEN)
 
 
-_ROOMS = {
-    "reverb-small1": 8, "reverb-medium1": 8, "reverb-large1": 8, "rwcp-e2a-line": 6,
-    "rwcp-e2a-ring": 8, "rwcp-jr1-line": 6, "rwcp-jr1-ring": 8, "surrey-a": 2,
-}  # fmt: skip
-EVENTS = (("moves",), ("late",), ("moves", "late"), ("leaves", "late"), ("moves", "leaves"))
+def peer():
+    """The first twelve of those beside FastMNMF2, which is told the count and gets its best window."""
+    header("Group", "bss dB", "Peer dB", "bss s", "Peer s", "Times as fast")
+    groups = defaultdict(list)
+    for recipe, scene in rendered(UNSEEN[:12]):
+        ours, time = timed(partial(bss.separate, scene.mix, RATE), 2)
+        runs = [(people.improvement(scene, ours.sources).mean(), time)]
+        for size in WINDOWS:
+            call = partial(peers.separate, scene.mix, "fastmnmf2", scene.talkers.shape[1], size)
+            theirs, time = timed(call)
+            runs.append((people.improvement(scene, theirs).mean(), time))
+        groups[recipe["group"]].append(runs)
+    rows = []
+    for name, each in groups.items():
+        ours, *theirs = np.mean(each, 0).tolist()
+        best = max(theirs)
+        rows.append((ours[0], best[0], ours[1], best[1], best[1] / ours[1]))
+        row(name, *rows[-1])
+    row("all", *np.mean(rows, 0)[:4], geometric_mean(each[4] for each in rows))
 
 
-def drawn(seed: int, index: int, seconds: float = 120) -> tuple[np.ndarray, np.ndarray, tuple]:
-    """Return a random conversation as `render` does, and what happens in it.
-
-    It has 2 to 4 talkers and at least as many microphones, up to 6. Each event befalls another
-    talker, in the middle half of the time. No seat is used twice.
-    """
-    random, events = np.random.default_rng([seed, index]), EVENTS[index % len(EVENTS)]
-    talkers = int(random.integers(len(events) + 1, 5))
-    count = min(6, talkers + int(random.choice([0, 0, 1, 2])))
-    while True:
-        room = str(random.choice(list(_ROOMS)))
-        free = sorted(path.stem for path in (DATA / "rooms" / room).glob("*.flac"))
-        free = random.permutation(free[:: 2 if room == "surrey-a" else 1]).tolist()
-        if _ROOMS[room] >= count and len(free) >= talkers + ("moves" in events):
-            break
-    times = dict(zip(events, random.uniform(0.25, 0.75, len(events)) * seconds, strict=True))
-    who = {event: k for k, event in enumerate(events)}
-    spans, now, last = [[] for _ in range(talkers)], 0.0, None
-    while now < seconds:
-        away = [last, who["late"] if now < times.get("late", 0) else None]
-        away.append(who["leaves"] if now > times.get("leaves", seconds) else None)
-        new = [k for k in range(talkers) if k not in away and not spans[k]]
-        last = random.choice(new or [k for k in range(talkers) if k not in away] or [last])
-        end = now + 5 * random.lognormal(-0.2, 0.6)
-        spans[last].append((now, end))
-        now = max(now + 0.2, end + random.uniform(-0.8, 0.7))
-    seats = [[(0, free.pop())] for _ in range(talkers)]
-    if "moves" in events:
-        seats[who["moves"]].append((times["moves"], free.pop()))
-    mics = np.linspace(0, _ROOMS[room], count, endpoint=False).astype(int).tolist()
-    voices = random.choice(len(readers()), talkers, replace=False).tolist()
-    return *render(room, mics, seconds, voices, spans, seats, random.uniform(-45, -30)), events
+def diarizer():
+    """Diarization error beside Resemblyzer, which hears the first microphone and is told the count."""
+    header("Scenes", "bss %", "bss on that microphone %", "Resemblyzer %")
+    errors = []
+    for _, scene in rendered(UNSEEN[:36], *CONVERSATIONS):
+        results = (bss.separate(audio, RATE) for audio in (scene.mix, scene.mix[:, 0]))
+        turns = [[output.turns for output in result.outputs] for result in results]
+        turns.append(peers.diarize(scene.mix[:, 0], scene.talkers.shape[1]))
+        errors.append([diarization_error(scene.active, each) for each in turns])
+    row(f"{len(errors)} unseen conversations", *np.mean(errors, 0))
 
 
-def in_own_files(images: np.ndarray, sources: np.ndarray) -> bool:
-    """Say whether each talker has a file of their own, which holds 90% of their seconds."""
-    clean, out = (each.reshape(-1, RATE, each.shape[1]) for each in (images, sources))
-    power, best, homes = np.square(clean).sum(1), (clean.mT @ out).argmax(2), set()
-    for loudness, files in zip(power.T, best.T, strict=True):
-        seconds = np.bincount(files[loudness > 0.05 * loudness.max()])
-        if seconds.max() >= 0.9 * seconds.sum():
-            homes.add(seconds.argmax())
-    return len(homes) == images.shape[1]
+def real():
+    """Real recordings, which have no references: the files and the verdict."""
+    header("Recording", "Files", "Levels dB", "Background dB", "Verdict")
+    for path in sorted((DATA / "real").iterdir()):
+        parts = [sf.read(each, always_2d=True) for each in sorted(path.glob("*")) or [path]]
+        signals, rates = zip(*parts, strict=True)
+        audio = bss.synchronise(signals, rates, "abc").signal[:] if parts[1:] else signals[0]
+        result = bss.separate(audio, rates[0])
+        levels = ", ".join(f"{output.level_db:.0f}" for output in result.outputs)
+        noise = f"{20 * np.log10(result.background.std() + 1e-9):.0f}"
+        row(path.name, len(result.outputs), levels, noise, result.verdict.rating)
+
+
+if __name__ == "__main__":
+    run_parts(standard, unseen, peer, diarizer, real)

@@ -4,7 +4,6 @@ The level is that of a track against its talker's own sound at that microphone. 
 but the first file start late and have their own rate and clock, and are scored on those.
 """
 
-import json
 import tempfile
 import time
 from pathlib import Path
@@ -12,14 +11,13 @@ from pathlib import Path
 import numpy as np
 import soundfile as sf
 import soxr
-from common import DATA, header, row, yardstick
+from cast import RATE, STANDARD, diarization_error, people, rendered
+from common import header, row
 
 from bss.files.staging import staged
 from bss.jobs.debleed import debleed_files
 from bss.jobs.separate import FileOptions
 
-people = yardstick("people")
-RATE = people.RATE
 RECORDERS = [(0, RATE, 0), (0.4, 48000, 60), (0.2, 44100, -35), (0.3, RATE, 120)]  # s, Hz, ppm
 
 
@@ -36,7 +34,7 @@ def measure(scene, recorders: list[tuple], folder: Path) -> tuple[list, list, fl
     with staged(force=True) as stage:
         summary = debleed_files(stage, paths, folder / "clean", FileOptions())
     seconds = time.process_time() - start
-    gains, levels, active = [], [], np.zeros_like(scene.active)
+    gains, levels = [], []
     for k, (track, recorder) in enumerate(zip(summary.tracks, recorders, strict=False)):
         sounds = (
             recorded(scene.talkers[:, k], *recorder),
@@ -47,19 +45,15 @@ def measure(scene, recorders: list[tuple], folder: Path) -> tuple[list, list, fl
         sdr = people.sdr_matrix(talker[:, None], np.c_[before, after])[0]
         gains.append(sdr[1] - sdr[0])
         levels.append(20 * np.log10(after.std() / talker.std()))
-        for since, until in track.turns:
-            active[round(100 * since) : round(100 * until), k] = True
-    return gains, levels, people.diarization_error(scene.active, active), seconds
+    error = diarization_error(scene.active, [track.turns for track in summary.tracks])
+    return gains, levels, error, seconds
 
 
 if __name__ == "__main__":
     header("Scene", "Files", "SDR gain", "Each", "Level", "Diarization error %", "CPU s")
-    for recipe in json.loads((DATA / "people.json").read_text()):
-        if recipe["group"] != "podcast":
-            continue
-        scene = people.render(recipe, DATA)
+    for recipe, scene in rendered(STANDARD, "podcast"):
         for kind, recorders in ("one session", RECORDERS[:1] * 4), ("recorders", RECORDERS):
             with tempfile.TemporaryDirectory() as folder:
                 gains, levels, error, seconds = measure(scene, recorders, Path(folder))
             each, level = (", ".join(f"{x:z.1f}" for x in values) for values in (gains, levels))
-            row(recipe["name"], kind, np.mean(gains), each, level, 100 * error, seconds)
+            row(recipe["name"], kind, np.mean(gains), each, level, error, seconds)

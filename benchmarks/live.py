@@ -1,6 +1,6 @@
 """Live separation: quality, time to settle and CPU.
 
---drawn N   also score N drawn pairs, and N drawn scenes with more microphones
+--drawn N   also score N unseen scenes of each kind
 --soak MIN  only run `bss live` through the virtual devices, in real time
 """
 
@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import cast
 import numpy as np
 import psutil
 import soundfile as sf
@@ -106,12 +107,33 @@ def others(chosen: list[dict], rate: int) -> None:
     row("mean", "", "", *np.mean(figures, 0))
 
 
+def people(recipes: list[dict]) -> None:
+    """Score the second half of interviews, and of parties of 20 s, with their settling."""
+    header("People", "Scenes", "dB, second half", "dB, 5 to 10 s", "Cores")
+    for group in "interview", "party":
+        figures = []
+        for recipe in (each for each in recipes if each["group"] == group):
+            talkers = [each | {"seconds": 20} for each in recipe["talkers"]]
+            ((_, scene),) = cast.rendered([recipe | {"talkers": talkers} if group == "party" else recipe])
+            out, cores = stream(scene.mix)
+            seconds, signals = len(out) / RATE, (scene.talkers, scene.mix, out)
+            gains = (heard_gain(*span(*s, *signals)) for s in ((seconds / 2, seconds), (5, 10)))
+            figures.append((*gains, cores))
+        row(group, len(figures), *np.mean(figures, 0))
+
+
+def heard_gain(images: np.ndarray, mix: np.ndarray, out: np.ndarray) -> float:
+    """Return the mean SDR improvement of the talkers who are heard in a stretch."""
+    heard = images[:, images.var(0) > 0.01 * images.var(0).max()]
+    return scenes.improvement(heard, mix, out[:, out.any(0)]).mean()
+
+
 def wrong_samples(recording: np.ndarray, sent: np.ndarray) -> int:
     """Count the samples of `sent` that are missing from the recording, or changed in it."""
     # Both begin with silence, for as long as their programs took to start.
     recording, sent = (each[(np.abs(each) > 1e-3).any(1).argmax() :] for each in (recording, sent))
-    found = recording[: len(sent)]
-    return int((found != sent[: len(found)]).any(1).sum()) + len(sent) - len(found)
+    kept = recording[: len(sent)]
+    return int((kept != sent[: len(kept)]).any(1).sum()) + len(sent) - len(kept)
 
 
 def soak(minutes: float) -> None:
@@ -152,17 +174,18 @@ def soak(minutes: float) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--drawn", type=int, default=0)
-    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--soak", type=float)
     options = parser.parse_args()
     if options.soak:
         soak(options.soak)
     else:
         stream(scenes.render(STANDARD[0] | {"seconds": 2}, DATA)[0])  # compiling is not timed
+        people(cast.STANDARD)
         pairs([scene for scene in STANDARD if scene["group"] == "pair"])
         four = [scene for scene in STANDARD if len(scene.get("mics", ())) == 4]
         others(four[:2], 3 * RATE)
         if options.drawn:
-            drawn = draw(10 * options.drawn, options.seed)
+            people(cast.UNSEEN[: 6 * options.drawn])
+            drawn = draw(10 * options.drawn, seed=2027)
             pairs([s for s in drawn if s["group"] == "pair"][: options.drawn])
             others([s for s in drawn if s["group"] in ("square", "array")][: options.drawn], RATE)

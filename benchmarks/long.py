@@ -1,9 +1,8 @@
 """Long recordings: time, memory and quality.
 
-python benchmarks/long.py [MINUTES]
-
-The timed file is 48 kHz stereo of that length, 6 minutes by default. It and its outputs take
-35 MB a minute in the temporary folder.
+python benchmarks/long.py            people who move, come late or leave
+python benchmarks/long.py MINUTES    the command on 48 kHz files of that length, which with their
+                                     outputs take 50 MB a minute in the temporary folder
 """
 
 import os
@@ -17,12 +16,11 @@ from pathlib import Path
 import numpy as np
 import soundfile as sf
 import soxr
-from common import header, row, timed, yardstick
-from conversations import RATE, drawn, in_own_files, render, turns
+from common import header, row
+from seats import RATE, drawn, in_own_files, render, turns
 
 import bss
 
-scenes = yardstick("scenes")
 FULL_RATE = 48000
 SPAN = 10 * RATE
 SECONDS, MOVE = 120, 60
@@ -41,42 +39,11 @@ def talk(seed, talkers=2):
     return turns(talkers, SECONDS, 6, seed)
 
 
-def against_alone(mix, images, sources, step=SPAN):
-    """Compare SDR improvements with those of each span alone, where two or more talk in it.
-
-    Returns the number of spans, both means, and the worst difference.
-    """
-    gains = []
-    for start in range(0, len(mix) - SPAN + 1, step):
-        span = slice(start, start + SPAN)
-        power = images[span].var(0)
-        heard = images[span][:, power > 0.1 * power.max()]
-        if heard.shape[1] > 1:
-            both = sources[span], bss.separate(mix[span], RATE, heard.shape[1]).sources
-            gains.append([scenes.improvement(heard, mix[span], each).mean() for each in both])
-    whole, alone = np.array(gains).T
-    return len(whole), whole.mean(), alone.mean(), (whole - alone).min()
-
-
 def errors(mix, images, sources):
     """Return each span's worst error in dB under the mixture, with one pairing for all spans."""
     paired = sources[:, (images.T @ sources / np.linalg.norm(sources, axis=0)).argmax(1)]
     wrong = np.square(paired - images).reshape(-1, SPAN, images.shape[1]).sum(1).max(1)
     return 10 * np.log10(np.square(mix[:, 0]).reshape(-1, SPAN).sum(1) / wrong)
-
-
-def still():
-    header("Still scene", "Spans", "dB", "Spans alone dB", "Worst span against alone dB")
-    for name, (mix, images) in {
-        "Both at once": scene(LINE, [0, 1], [ALWAYS] * 2, "az050", "az110"),
-        "Turns": scene(HALL, [2, 5], talk(1), "far_angla", "near_anglb"),
-        "Turns, dummy head": scene(HEAD, [7, 9], talk(2), "az-30", "az+45"),
-        "Turns, 4 microphones": scene(RING, [11, 12], talk(3), "az050", "az130"),
-        "The same, with a third talker for 4 s": scene(
-            RING, [4, 5, 6], [*talk(1), [(60, 64)]], "az050", "az130", "az170"
-        ),
-    }.items():
-        row(name, *against_alone(mix, images, bss.separate(mix, RATE).sources))
 
 
 def changing():
@@ -151,35 +118,35 @@ def command(file, folder):
 
 
 def speed(minutes):
-    seconds = round(60 * minutes)
-    spans = turns(2, seconds, 6, 0)
-    mix, images = scene(LINE, [0, 7], spans, "az050", "az110", seconds=seconds)
-    clip = widen(mix[SPAN : 2 * SPAN])
-    clip_time = timed(lambda: bss.separate(clip, FULL_RATE), 3)[1]
-    print(f"\nA 10 s clip of 48 kHz stereo takes {clip_time:.2f} s in bss.separate.")
-    header("Minutes", "Seconds", "Peak MB", "Real time", "Times the clip's pace", "Ends foretold s")
-    times = []
-    with tempfile.TemporaryDirectory() as folder:
-        file, out = Path(folder, "long.wav"), Path(folder, "out")
-        for length in (seconds // 10, seconds):
-            with sf.SoundFile(file, "w", FULL_RATE, 2, "PCM_24") as sound:
+    seconds, names = round(60 * minutes), ("az050", "az090", "az110", "az130")
+    spans, still = turns(2, seconds, 6, 0), [[(0, names[0])], [(0, names[2])]]
+    moving = [[(at, names[at // 60 % 2]) for at in range(0, seconds, 60)], still[1]]
+    header("48 kHz", "Minutes", "Seconds", "Peak MB", "Real time", "Foretold s", "Files", "dB")
+    for name, seats, channels, length in [
+        ("Stereo", still, 2, seconds // 10),
+        ("Stereo", still, 2, seconds),
+        ("Stereo, a move every minute", moving, 2, seconds),
+        ("Mono", still, 1, seconds),
+    ]:
+        mix, images = render(*LINE, length, [0, 7], spans, seats)
+        with tempfile.TemporaryDirectory() as folder:
+            file, out = Path(folder, "long.wav"), Path(folder, "out")
+            with sf.SoundFile(file, "w", FULL_RATE, channels, "PCM_24") as sound:
                 for start in range(0, length, 600):
-                    sound.write(widen(mix[start * RATE : min(start + 600, length) * RATE]))
+                    sound.write(widen(mix[start * RATE : (start + 600) * RATE, :channels]))
             os.sync()
             took, peak, ends = command(file, out)
-            told = f"{min(ends):.0f} to {max(ends):.0f}" if ends else "-"
-            row(length / 60, took, peak, length / took, clip_time / 10 * length / took, told)
-            times.append(took)
-        paths = sorted(out.glob("source-*"))
-        sources = [soxr.resample(sf.read(p, dtype="float32")[0], FULL_RATE, RATE) for p in paths]
-    print(f"\nTen times the length takes {times[1] / times[0]:.1f} times as long.")
-    header("Files", "Spans", "dB", "Spans alone dB", "Worst span against alone dB")
-    step = max(SPAN, len(mix) // 60)
-    row(len(paths), *against_alone(mix, images, np.stack(sources, 1), step))
+            wide = (sf.read(path, dtype="float32")[0] for path in out.glob("source-*"))
+            sources = np.stack([soxr.resample(each, FULL_RATE, RATE) for each in wide], 1)
+        told = f"{min(ends):.0f} to {max(ends):.0f}" if ends else "-"
+        error = (sources[:, (images.T @ sources).argmax(1)] - images).var(0)
+        gain = np.mean(10 * np.log10((mix[:, :1] - images).var(0) / error))
+        row(name, length / 60, took, peak, length / took, told, sources.shape[1], gain)
 
 
 if __name__ == "__main__":
-    speed(float(sys.argv[1]) if sys.argv[1:] else 6)
-    still()
-    changing()
-    conversations()
+    if sys.argv[1:]:
+        speed(float(sys.argv[1]))
+    else:
+        changing()
+        conversations()

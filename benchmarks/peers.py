@@ -1,4 +1,4 @@
-"""pyroomacoustics' separators, from audio to audio. `python peers.py IN.wav DIR` runs AuxIVA."""
+"""Other packages' separators and diarizer. `python peers.py IN.wav DIR` runs AuxIVA."""
 
 import sys
 
@@ -17,6 +17,25 @@ def separate(mix: np.ndarray, method: str, sources: int, size: int = 4096) -> np
     separated = getattr(pra.bss, method)(spectra, n_src=sources, n_iter=ITERATIONS)
     dual = pra.transform.stft.compute_synthesis_window(window, hop)
     return pra.transform.stft.synthesis(separated, size, hop, win=dual)[size - hop :][: len(mix)]
+
+
+def diarize(audio: np.ndarray, talkers: int) -> list[list[tuple[float, float]]]:
+    """Return each talker's turns at 16 kHz: WebRTC's detector, and Resemblyzer's voices clustered."""
+    import webrtcvad
+    from resemblyzer import VoiceEncoder, normalize_volume
+    from scipy.ndimage import binary_closing
+    from sklearn.cluster import KMeans
+
+    audio, detector = normalize_volume(audio.astype(np.float32), -30), webrtcvad.Vad(3)
+    frames = (audio[: len(audio) // 160 * 160] * 32767).astype(np.int16).reshape(-1, 160)
+    speech = [detector.is_speech(frame.tobytes(), 16000) for frame in frames]
+    spoken = np.flatnonzero(binary_closing(speech, np.ones(30)))
+    encoder = VoiceEncoder("cpu", verbose=False)
+    _, voices, spans = encoder.embed_utterance(frames[spoken].ravel() / np.float32(32767), True, 4)
+    labels = KMeans(talkers, n_init=10, random_state=0).fit_predict(voices)
+    centres = np.array([(span.start + span.stop) / 320 for span in spans])
+    owners = labels[np.abs(np.arange(len(spoken))[:, None] - centres).argmin(1)]
+    return [[(t / 100, (t + 1) / 100) for t in spoken[owners == k]] for k in range(talkers)]
 
 
 if __name__ == "__main__":

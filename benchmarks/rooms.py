@@ -1,4 +1,4 @@
-"""Separation in rooms. `python rooms.py [PART...]` runs some of the parts named at the end."""
+"""Still sources in rooms. `python rooms.py [PART...]` runs some of the parts named at the end."""
 
 import copy
 import subprocess
@@ -12,7 +12,7 @@ import numpy as np
 import peers
 import soundfile as sf
 import soxr
-from common import DATA, geometric_mean, header, row, timed, yardstick
+from common import DATA, geometric_mean, header, row, run_parts, timed, yardstick
 from drawn import draw
 
 import bss
@@ -164,8 +164,4 @@ def process():
 
 
 if __name__ == "__main__":
-    PARTS = [default, classic, unseen, counting, dereverb, rates, process]
-    for each in PARTS:
-        if each.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            print(f"\n{each.__doc__}")
-            each()
+    run_parts(default, classic, unseen, counting, dereverb, rates, process)

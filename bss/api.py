@@ -46,7 +46,7 @@ class Separation(Report):
         return self._takes.images()
 
     def apply(self, other_take: np.ndarray, rate: int) -> np.ndarray:
-        """Return (samples, sources) from another take by the same microphones, in the same order."""
+        """Return (samples, sources) of another take by the same microphones, in the same order."""
         return self._takes.apply(np.asarray(other_take), checked_rate(rate))
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":

@@ -1,6 +1,6 @@
 """Damaged recordings and separate recorders, from end to end."""
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,10 +9,7 @@ from audio_files import save
 from microphones import RATE, heard, hiss, recorder, room, snr, talkers
 
 import bss
-from bss.prepare.survey import survey
 from bss.prepare.sync.alignment import synchronise
-from bss.separation.long import gaps
-from bss.separation.long.playback import Stretch, play
 
 MIX = room()
 IMAGES = np.column_stack([heard(talkers()[:, seat], seat)[:, 0] for seat in (0, 1)])
@@ -87,7 +84,7 @@ def test_a_mute_spoils_only_its_own_stretch(repeats, channel, value):
     result = bss.separate(mix, RATE)
     assert max(snr(images[rest], result.sources[rest][:, k]) for k in ([0, 1], [1, 0])) > 17
     assert f"channel {channel + 1} from 4.0 to {4 + 2 * repeats}.0 s and from" in result.notes[-1]
-    assert channel == 0 or snr(mix[:, 0], result.sources.sum(1)) > 60
+    assert channel == 0 or snr(mix[:, 0], result.sources.sum(1) + result.background) > 60
 
 
 def test_a_guest_who_mutes_leaves_the_host_untouched():
@@ -100,21 +97,13 @@ def test_a_guest_who_mutes_leaves_the_host_untouched():
     assert result.verdict.rating == "good"
 
 
-def test_gaps_anywhere_keep_every_sample_in_its_place():
-    for seed in range(40):
-        random, ramp = np.random.default_rng(seed), np.arange(1.0, 8001)
-        signal = np.column_stack([ramp, random.random((8000, 2)) + 1]).astype(np.float32)
-        for start, size, channel in random.integers([-300, 1, 1], [8000, 500, 3], (8, 3)):
-            signal[max(start, 0) : max(start + size, 0), channel] = 0
-        runs = gaps.coverage([each.silences for each in survey(signal, 1000).channels], 8000, 1000)
-        if runs:
-            covered = gaps.Covered(signal, runs)
-            render = partial(lambda view, start, stop: view[start:stop][:, :1], covered)
-            stops = [1000, 1010, covered.shape[0]]
-            inner = [Stretch(stop, partial(lambda same: same, render)) for stop in stops]
-            out = np.concatenate(list(play(gaps.bridged(signal, 1000, runs, inner, [0]), 1000, 3)))
-            assert out[:, 0] == pytest.approx(ramp, abs=0.01)
-            assert runs.restored(1000) == covered[999:1000][0, 0]
+@pytest.mark.parametrize("seed", range(3))
+def test_gaps_anywhere_keep_every_sample_in_its_place(seed):
+    random, mix = np.random.default_rng(seed), room(mics=3)
+    for start, size, channel in random.integers([-RATE, 1, 1], [len(mix), RATE, 3], (5, 3)):
+        mix[max(start, 0) : max(start + size, 0), channel] = 0
+    result = bss.separate(mix, RATE)
+    assert snr(mix[:, 0], result.sources.sum(1) + result.background) > 60
 
 
 def test_outputs_hold_the_sound_of_a_longer_second_recorder(cli, tmp_path):

@@ -14,9 +14,7 @@ from scipy.signal import fftconvolve, lfilter
 import bss
 from bss.recordings import RATE as VOICE_RATE
 from bss.recordings import voices
-from bss.separation.live import wiener
-from bss.separation.live.learner import MEMORY, worth_keeping
-from bss.separation.live.mask import Mask
+from bss.separation.live.causal import causal_filters
 from bss.separation.live.partitioned import FADE_HOPS, Convolver, partition
 from bss.signal.resample import resample
 
@@ -63,28 +61,8 @@ def test_causal_fit_finds_a_known_filter_in_coloured_sound():
     audio = lfilter([1], [1, -0.8], random.standard_normal((40000, 2)) @ [[1, 9], [0.5, 1]], 0)
     taps = random.standard_normal((1, 2, 20))
     target = fftconvolve(audio.T[None], taps, axes=2).sum(1).T[5:40005]
-    found, error = wiener.causal_filters(audio.astype("f4"), target, 1024, 5)
-    np.testing.assert_allclose(found, np.pad(taps, ((0, 0), (0, 0), (0, 492))), atol=0.05)
-    assert error.mean() < 0.01
-    assert wiener.causal_filters(audio.astype("f4"), target, 1024, 0)[1].mean() > 10 * error.mean()
-
-
-def test_mask_moves_a_leak_to_its_source_and_keeps_the_sum():
-    voice = talkers()[:RATE, :1]
-    mask = Mask(2, 32)
-    mask.leak[:] = 0.1
-    out = mask.process(voice * np.float32([0.9, 0.1]))[32:]
-    np.testing.assert_allclose(out.sum(1), voice[:-32, 0], atol=1e-5)
-    assert out[:, 1].std() < 0.03 * voice.std()
-
-
-def test_memory_keeps_the_last_words_of_a_silent_talker():
-    labels = np.ones((100, 4, 2)) * [1, 0.05]
-    labels[:20, :, 1] = 1
-    kept = worth_keeping(labels)
-    assert len(kept) == MEMORY
-    assert {15, 16, 17, 18, 19, 97, 98, 99} <= set(kept) and 0 not in kept
-    assert worth_keeping(labels, 5).tolist() == [*range(12, 20), *range(95, 100)]
+    fitted = causal_filters(audio.astype("f4"), target, 8, 5)
+    np.testing.assert_allclose(fitted, np.pad(taps, ((0, 0), (0, 0), (0, 492))), atol=0.05)
 
 
 @pytest.mark.parametrize("rate", [8000, 11025, 44100])
@@ -178,7 +156,7 @@ def test_spare_outputs_are_silent_and_damage_is_harmless():
 
 
 @pytest.mark.parametrize(
-    "arguments", [(1, RATE), (9, RATE), (2, 100), (2, RATE, 3), (2, RATE, 2.0)]
+    "arguments", [(1, RATE), (9, RATE), (2, 100), (2, RATE, 9), (2, RATE, 2.0)]
 )
 def test_impossible_streams_are_refused(arguments):
     with pytest.raises(bss.BssError, match=r", not \d+"):

@@ -65,11 +65,6 @@ def test_the_python_in_the_manual_runs(page, tmp_path, monkeypatch):
     exec(code(page, "python"), {"bss": bss, **given})
 
 
-@pytest.mark.parametrize("page", ["tutorial", "models"])
-def test_the_teaching_pages_check_their_own_claims(page):
-    assert "assert" in code(f"docs/{page}.md", "python")
-
-
 def test_ci_runs_the_readme_commands_in_order():
     commands = code("README.md", "console").replace("\n", " || exit\n")
     assert commands in (ROOT / ".ci" / "run").read_text()

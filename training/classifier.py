@@ -8,7 +8,7 @@ from torch.nn import functional
 
 
 def classifier(signs: ArrayLike, answers: ArrayLike) -> nn.Sequential:
-    """Return a network from (cases, signs) of about unit size to the log-odds of (cases, answers)."""
+    """Return a network from (cases, signs) of about unit size to log-odds, (cases, answers)."""
     x, y = (torch.tensor(np.array(each)).float() for each in (signs, answers))
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(x.shape[1], 24), nn.Tanh(), nn.Linear(24, y.shape[1]))

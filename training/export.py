@@ -14,7 +14,6 @@ from torch import Tensor, nn
 import bss.separation.network
 from bss.separation.live.spatial import AHEAD
 from bss.separation.network.features import BLENDS, EDGES, LISTENER_EDGES
-
 from training.networks import Judge
 
 SHIPPED = Path(bss.separation.network.__file__).parent
@@ -34,7 +33,7 @@ class _Some(nn.Module):
 
 
 def _shrink(model: onnx.ModelProto) -> None:
-    """Store weights as bytes or halves, with the nodes that restore them when the file is loaded."""
+    """Store weights as bytes or halves, with the nodes that restore them on loading."""
     nodes = []
     for tensor in list(model.graph.initializer):
         values, name = numpy_helper.to_array(tensor), tensor.name

@@ -144,7 +144,7 @@ class Loss(nn.Module):
         active: Tensor,
         usual_error: Tensor,
     ) -> Tensor:
-        """Return the loss, then the gain in dB over the Wiener estimate and the loss's other terms."""
+        """Return the loss, then the gain in dB over the Wiener estimate and the other terms."""
         others = (group[:, None] == group).float() - torch.eye(len(group), device=z.device)
         others = others / others.sum(1, keepdim=True).clamp(min=1)
         weights, activity, doubt, _ = self.network(powers, hints, others)
@@ -170,7 +170,7 @@ class Loss(nn.Module):
         noise = torch.log10(noise / (_power(true_background).sum((1, 2)) + 1e-3) + 0.05)
         turns = functional.binary_cross_entropy_with_logits(activity.T, active.float())
 
-        # This is least where exp(doubt) is the mean of the frame's error over the microphone's power.
+        # This is least where exp(doubt) is the frame's mean error over the microphone's power.
         ratio = (_power(source.detach() - true).sum(2) + 1e-3) / (_power(z[:, 0]).sum(2) + 1e-3)
         excess = ratio.clamp(1e-5, 4).log() - doubt.T
         misjudged = excess.clamp(max=3).exp() * (1 + (excess - 3).relu()) - excess

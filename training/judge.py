@@ -47,7 +47,7 @@ class Case:
 
 
 def _owners(window: Window, parts: Array) -> Array:
-    """Return `Case.owners`, given (sources + 1, samples) at the microphones where they are clearest."""
+    """Return `Case.owners`, given (sources + 1, samples) at the sources' own microphones."""
     power = np.abs(stft(parts.T, MASK_SIZE, MASK_SIZE // 2, sine)[: MASK_SIZE // 4, :, :-1]) ** 2
     power = power.reshape(64, -1, len(parts), parts.shape[1] // CELL, GUIDE_FRAMES).sum(1)[2:]
     if not window.searched:
@@ -61,7 +61,7 @@ def _owners(window: Window, parts: Array) -> Array:
 
 
 def _unsettled(voices: Array, rng: np.random.Generator) -> Array:
-    """Return voices as unlike themselves, and as like each other, as in talk that is not read out."""
+    """Return voices as unlike themselves, and as like each other, as in spontaneous talk."""
     drift = ndimage.gaussian_filter1d(rng.standard_normal(voices.shape), rng.uniform(1, 8), 0)
     drift *= rng.uniform(0, 0.7) / np.linalg.norm(drift, axis=1, keepdims=True)
     voices = voices + drift + rng.uniform(0, 0.07) * rng.standard_normal(voices.shape[1])
@@ -109,7 +109,7 @@ def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case | None:
 
 
 def targets(owners: Array) -> tuple[Array, Array, Array]:
-    """Return whether each pair of groups is one source, how much that matters, and which are sources."""
+    """Return which pairs of groups are one source, how much each matters, and which are sources."""
     owner, size, sources = owners.argmax(1), owners.sum(1), owners.shape[1] - 1
     real = np.zeros(len(owners))
     for source in np.unique(owner[owner < sources]):

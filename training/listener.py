@@ -89,7 +89,7 @@ def examples(corpus: Corpus, seed: tuple[int, ...]) -> list[Group]:
 
 
 class Objective(nn.Module):
-    """Cross-entropy on the kind, an additive-margin softmax on the voice, and one on pairs of steps."""
+    """Cross-entropy on the kind, an additive-margin softmax on the voice, and a loss on pairs."""
 
     def __init__(self) -> None:
         super().__init__()

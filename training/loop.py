@@ -88,7 +88,7 @@ class _Replay:
 
 
 class _Muon:
-    """Momentum that is orthogonalised for matrices (Jordan and others, 2024), and Adam for the rest."""
+    """Orthogonalised momentum for matrices (Jordan and others, 2024), and Adam for the rest."""
 
     def __init__(self, parameters: Sequence[Tensor], rate: Tensor) -> None:
         self.rate = rate
@@ -122,7 +122,7 @@ class _Muon:
 
 
 class _Learner:
-    """One task's network, optimiser and examples. On a GPU a step is one CUDA graph on its own stream."""
+    """One task's network, optimiser and examples. On a GPU a step is one CUDA graph."""
 
     def __init__(self, task: Task, checkpoint: Path) -> None:
         self.task, self.checkpoint, self.objective = (

@@ -66,7 +66,7 @@ class Finisher(nn.Module):
         """Return weights, the log-odds of activity, log(error / microphone power), and the states.
 
         powers: (frames, sources, bands, blends).
-        hints: (frames, sources, 3), the guide's share for the source, the others and the background.
+        hints: (frames, sources, 3), the guide's share for the source, the others and the noise.
         others: (sources, sources), whose row k averages the other sources of k's recording.
         """
         level = torch.log(powers + 1e-4)
@@ -124,7 +124,7 @@ class Listener(nn.Module):
         self.voice = nn.Linear(width, VOICE)
 
     def forward(self, bands: Tensor) -> tuple[Tensor, Tensor]:
-        """Return (steps, clips, 5) log-odds and unit (steps, clips, VOICE) from (clips, frames, bands)."""
+        """From (clips, frames, bands), return log-odds of kinds and voices: (steps, clips, n)."""
         with torch.autocast(bands.device.type, torch.bfloat16, enabled=self.training):
             h = self.embed(
                 self.stem(0.5 * bands[:, None]).contiguous().permute(2, 0, 1, 3).flatten(2)
@@ -136,7 +136,7 @@ class Listener(nn.Module):
 
 
 class Judge(nn.Module):
-    """Scores every pair of groups as one source, and each group as a source, in view of the rest."""
+    """Scores each pair of groups as one source, and each group as a source, given the rest."""
 
     def __init__(self, pair: int, unary: int, width: int = 24) -> None:
         super().__init__()
@@ -149,7 +149,7 @@ class Judge(nn.Module):
         self.real = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, 1))
 
     def forward(self, pairs: Tensor, unary: Tensor) -> tuple[Tensor, Tensor]:
-        """Return log-odds, (..., groups, groups) and (..., groups), as `grouping.Grouping` has them."""
+        """Return the log-odds of `grouping.Grouping`: (..., groups, groups) and (..., groups)."""
 
         def both_ways(h: Tensor, own: Tensor) -> Tensor:
             rows, columns = own.chunk(2, -1)

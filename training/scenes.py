@@ -130,7 +130,7 @@ def _image(
 def _routes(
     room: Room, count: int, length: int, rng: np.random.Generator
 ) -> list[tuple[Array, Array]]:
-    """Return each source's places and the cuts between them: staying, moving, trading or walking."""
+    """Return each source's places and the cuts between them. Some move, trade seats or walk."""
     routes = [(room.seats[[k]], np.array([0, length])) for k in range(count)]
     kind, halves = rng.random(), np.array([0, int(rng.uniform(0.25, 0.75) * length), length])
     if kind < 0.12:
@@ -190,7 +190,9 @@ def draw_voices(
     if alike:
         lengths = lengths * ((cast < corpus.adults) == (rng.random() < 0.85))
     readers = rng.choice(cast, count, replace=False, p=lengths / lengths.sum()) * len(SPEEDS)
-    voices = (readers + rng.choice(len(SPEEDS), 1 if alike else count, p=[0.12, 0.2, 0.36, 0.2, 0.12])).tolist()
+    voices = (
+        readers + rng.choice(len(SPEEDS), 1 if alike else count, p=[0.12, 0.2, 0.36, 0.2, 0.12])
+    ).tolist()
     if rng.random() < (0.25 if at_once else 0.05):
         band = count if at_once and rng.random() < 0.35 else 1
         voices[-band:] = [-1] * band

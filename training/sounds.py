@@ -37,7 +37,12 @@ class Corpus:
             readers = pool.map(
                 lambda own: np.hstack([sf.read(f, dtype="f4")[0] for f in own]), files.values()
             )
-        return cls([_without_waits(each) for each in readers], sum(folder == "train" for folder, _ in files), list(noises.values()), outbursts)
+        return cls(
+            [_without_waits(each) for each in readers],
+            sum(folder == "train" for folder, _ in files),
+            list(noises.values()),
+            outbursts,
+        )
 
     def cast(self, held_out: bool | None) -> Array:
         """Return the readers that are held out, those that are not, or with None all of them."""

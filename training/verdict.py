@@ -9,8 +9,8 @@ from torch import nn
 
 from bss.prepare.recording import prepare
 from bss.separation import fitting, pipeline
-from bss.separation.capture import Capture
 from bss.separation.band import hop_at
+from bss.separation.capture import Capture
 from bss.separation.options import Options
 from bss.separation.tally import Tally
 from bss.separation.verdict import Signs
@@ -29,7 +29,9 @@ class Case:
     signs: Signs
     sdr: float  # of the worst source that has an output
     miscounted: bool
-    noisy: bool  # whether most of that source's error lies where the background outweighs the others
+    noisy: (
+        bool  # whether most of that source's error lies where the background outweighs the others
+    )
 
 
 def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case:
@@ -48,10 +50,16 @@ def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case:
     source, output = min(zip(*linear_sum_assignment(-sdr), strict=True), key=sdr.__getitem__)
 
     own, everyone = images[source, :, output], images[:, :, output].sum(0)
-    parts = outputs[:, output] - own, everyone - own, truth.mixture[:, microphones[output]] - everyone
+    parts = (
+        outputs[:, output] - own,
+        everyone - own,
+        truth.mixture[:, microphones[output]] - everyone,
+    )
     error, others, noise = np.abs(stft(np.column_stack(parts), 1024, 512)).swapaxes(0, 1) ** 2
     noisy = np.sum(error[noise > others]) > 0.5 * error.sum()
-    return Case(pipeline.signs_of(fitted, tally), sdr[source, output], len(microphones) != count, noisy)
+    return Case(
+        pipeline.signs_of(fitted, tally), sdr[source, output], len(microphones) != count, noisy
+    )
 
 
 def fit(cases: list[Case]) -> nn.Module:

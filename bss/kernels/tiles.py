@@ -29,6 +29,6 @@ def by_tile(values: np.ndarray) -> np.ndarray:
     return np.concatenate(parts, axis=-1, out=out)
 
 
-def rows(tiled: np.ndarray, chosen: Sequence[int]) -> np.ndarray:
+def rows(tiled: np.ndarray, chosen: Sequence[int] | np.ndarray) -> np.ndarray:
     """Return a contiguous copy of some channels."""
     return np.take(tiled, chosen, 1, simd.empty(len(tiled), len(chosen), *tiled.shape[2:]), "clip")

@@ -46,7 +46,7 @@ def _convert(audio: Array, hop: int, new_hop: int, bins: int, added: Array | Non
 
 
 class Narrowband:
-    """A signal at about 16 kHz, a whole number of cells long, and scaled by a gain for each channel.
+    """A signal at about 16 kHz, a whole number of cells long, with a gain on each channel.
 
     It is sliced at multiples of HOP.
     """

@@ -63,7 +63,7 @@ def debleed_stream(
     turns: Turns | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Pass float32 (samples, kept channels) blocks to `write`. The report's outputs are the sources.
+    """Pass float32 (samples, kept channels) blocks to `write`. The report lists the sources.
 
     Each source is in the track that its `microphone` names. So that the noise floor does not pump,
     a track never falls below the room's tone: a faint one, or with the background all of it.
@@ -80,8 +80,8 @@ def debleed_stream(
     tone = room_tone(capture)
     # The room's tone is alike everywhere, so it shows the gains even if one source is all there is.
     floor = tone[: len(tone) // 8, :, 0].sum(0) / capture.all_gains**2
-    own = nearest(np.vstack([model.levels, floor]) if len(model.levels) == 1 else model.levels)
-    own = tuple(own[: len(model.levels)].tolist())
+    closest = nearest(np.vstack([model.levels, floor]) if len(model.levels) == 1 else model.levels)
+    own = tuple(closest[: len(model.levels)].tolist())
     fitted = replace(fitted, model=replace(model, microphones=own))
 
     routing, gains = np.eye(channels, dtype=np.float32)[list(own)], capture.all_gains.astype("f")

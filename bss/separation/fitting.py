@@ -77,8 +77,9 @@ def hear(
     search: Search,
     progress: Progress | None = None,
 ) -> Heard:
-    """Listen to every window. Each is condensed to a few groups, and so in turn are runs of them."""
-    kinds, searched, parts, count = [], [], [], -(-len(capture.present) // WINDOW)
+    """Listen to every window. Each is condensed to a few groups, and so are runs of windows."""
+    kinds, parts, count = [], [], -(-len(capture.present) // WINDOW)
+    searched: list[Searched] = []
     for window in windows(capture, filters, options, search):
         kinds.append(window.kinds)
         searched += filter(None, [window.searched])
@@ -117,7 +118,7 @@ def _scene(
 
 
 def _from_turns(capture: Capture, turns: Turns, filters: Filters) -> Scene:
-    """Return the scene that the user's turns give: each talker has the cells that are theirs alone."""
+    """Return the scene of the user's turns: each talker has the cells that are theirs alone."""
     times = (np.arange(len(capture.present)) + np.c_[[0.25, 0.75]]) * cell_at(
         capture.recording.rate
     )
@@ -140,7 +141,8 @@ def fit(capture: Capture, options: Options, progress: Progress | None = None) ->
     filters, asked = place_filters(capture), options.sources or 1
     if options.turns:
         return _from_turns(capture, options.turns, filters)
-    searches: list[Search] = [True] if options.method == "cluster" else [at_once, True][: len(capture.channels)]
+    searches: list[Search] = [True] if options.method == "cluster" else [at_once, True]
+    searches = searches[: len(capture.channels)]  # one channel cannot be searched
     for search in searches:
         heard = hear(capture, filters, options, search, progress)
         prior, last = np.log(heard.windows) / 2, search is searches[-1]

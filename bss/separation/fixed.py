@@ -64,7 +64,7 @@ class Fixed:
 
 
 def _sample(capture: Capture, gaps: bool = False) -> Array:
-    """Return all of a clip, or else cells from all over, without the channels' gaps unless asked."""
+    """Return all of a clip, or cells from all over, without the channels' gaps unless asked."""
     signal, cell = capture.recording.signal, cell_at(capture.recording.rate)
     needed = np.arange(0 if gaps else signal.shape[1])
     cells = capture.sample(_SAMPLE_VALUES // (cell * signal.shape[1]) + 1, needed)

@@ -58,7 +58,7 @@ def _in_band(
     audio, guide = read_cells(capture.band, cells), guide[:, [*here, -1]]
     audio, at = audio if used.all() else audio[:, used], microphones[here]
     start = int(np.searchsorted(cells, block[0])) * CELL
-    rough = estimates.estimate(audio, guide, at)
+    rough = estimates.estimate(audio, guide, at.tolist())
     done = finish(rough, estimates.hints(guide), range(start, start + len(out)))
     audio, sources = audio[start : start + len(out)], done.sources
     if np.ptp(microphones):

@@ -12,7 +12,7 @@ from bss.prepare.survey import survey
 from bss.separation.band import cell_at
 from bss.separation.cells import read_cells
 from bss.separation.pipeline import Fitted
-from bss.signal.views import Delayed
+from bss.signal.views import Channels, Delayed
 
 Array = np.ndarray
 
@@ -51,7 +51,7 @@ class Takes:
 
     @serial_blas
     def apply(self, audio: Array, rate: int) -> Array:
-        """Return (samples, outputs) of other audio. It keeps the channels that the first one kept."""
+        """Return (samples, outputs) of other audio. It keeps the channels that the first kept."""
         first, channels = self.fitted.capture.recording, self.audio.size // len(self.audio)
         audio = audio[:, None] if audio.ndim == 1 else audio
         if (
@@ -68,7 +68,9 @@ class Takes:
             raise BssError(
                 f"The other take is at {rate} Hz and the first at {first.rate} Hz; resample it."
             )
-        signal = Delayed(Repaired(audio, rate, survey(audio, rate), first.kept), first.lags)
+        kept = Channels(audio, first.kept)
+        surveyed = survey(kept, rate)
+        signal = Delayed(Repaired(kept, rate, surveyed.channels, surveyed.excerpts), first.lags)
         whole = Coverage.from_gaps([np.empty((0, 2))] * len(first.kept), signal.shape[0])
         fitted = self.fitted.following(replace(first, signal=signal, coverage=whole))
         return self._sources(fitted, list(fitted.model.microphones))

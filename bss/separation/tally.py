@@ -8,10 +8,8 @@ from bss.prepare.coverage import runs_of
 from bss.separation.result import Block
 
 Array = np.ndarray
-_PAUSE, _SHORTEST = (
-    0.3,
-    0.1,
-)  # seconds: a shorter silence is part of a turn, and a shorter turn is none
+_PAUSE = 0.3  # seconds; a shorter silence is part of a turn
+_SHORTEST = 0.1  # seconds; a shorter turn is none
 
 
 class Tally:

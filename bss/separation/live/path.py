@@ -20,7 +20,8 @@ class AudioPath:
     """Turns (hop, channels) into (hop, outputs), 1 + LOOKAHEAD hops late."""
 
     def __init__(self, channels: int, outputs: int, hop: int) -> None:
-        self._hop, self._fit = hop, None
+        self._hop = hop
+        self._fit: Fit | None = None
         self._audio = np.zeros(((WINDOW_HOPS + LOOKAHEAD) * hop, channels), np.float32)
         self._linear = np.zeros((WINDOW_HOPS * hop, outputs), np.float32)
         self._convolver = Convolver(
@@ -33,7 +34,7 @@ class AudioPath:
         self._edges = np.append(EDGES[:-1], max(EDGES[-1], WINDOW_HOPS * hop // 2 + 1))
 
     def use(self, fit: Fit) -> None:
-        self._fit: Fit | None = fit
+        self._fit = fit
         if fit.filters is not None:
             self._convolver.change(fit.filters)
 

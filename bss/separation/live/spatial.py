@@ -73,16 +73,13 @@ class Places:
         age = np.cumsum(heard[:, ::-1] / (heard.max(1, keepdims=True) + 1e-9), 1)[:, ::-1]
         share *= np.exp(-age * (step * HOP / _MEMORY))[:, :, None]
         covariances = cacgmm.m_step(white, cacgmm.first_weights(white, share))
-        for _ in range(1):
-            weights = cacgmm.e_step(white, covariances, share + 1e-6)[1] * share.sum(
-                1, keepdims=True
-            )
-            covariances = cacgmm.m_step(white, weights)
+        weights = cacgmm.e_step(white, covariances, share + 1e-6)[1]
+        covariances = cacgmm.m_step(white, weights * share.sum(1, keepdims=True))
         views = views_of(x, white, [*microphones, microphones[0]])
         return cls(tuple(microphones), whitener, covariances, views)
 
     def signals(self, spectra: Array) -> Array:
-        """Return each source's SIGNALS, (sources, signals, frames, bins), from the channels' spectra.
+        """Return (sources, SIGNALS, frames, bins) from (channels, frames, bins) spectra.
 
         The linear estimate is left equal to the Wiener one. Above 8 kHz the masks go on level.
         """

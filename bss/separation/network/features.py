@@ -52,7 +52,7 @@ def _band_powers(signals: Array, blends: Array, edges: Array, out: Array) -> Non
 
 
 def band_powers(signals: Array) -> Array:
-    """Return the power of each blend of one source's SIGNALS in each band: (frames, bands, blends)."""
+    """Return the power of each blend of one source's SIGNALS: (frames, bands, blends)."""
     out = np.empty((signals.shape[1], len(EDGES) - 1, len(BLENDS)), np.float32)
     _band_powers(signals.view(np.float32), BLENDS, EDGES, out)
     return out

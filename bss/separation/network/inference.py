@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def stretches(frames: int, most: int, margin: int) -> list[tuple[slice, slice]]:
             slice(start - min(start, margin), stop + margin),
             slice(min(start, margin), min(start, margin) + stop - start),
         )
-        for start, stop in zip(edges, edges[1:], strict=False)
+        for start, stop in pairwise(edges)
     ]
 
 

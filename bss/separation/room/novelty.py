@@ -53,7 +53,8 @@ def distinctness(power: Array, window: float) -> tuple[Array, Array]:
     energy = bands.sum((0, 2))
     signs = np.zeros((len(energy), 3))
     signs[:, 2] = 10 * np.log10(energy / energy.max())
-    rest, order = list(range(len(energy))), []
+    rest = list(range(len(energy)))
+    order: list[int] = []
     while rest:
         own, steady = novelty(bands[:, rest], bands[:, order])
         best = np.argmax(own + 0.2 * signs[rest, 2] if order else energy)

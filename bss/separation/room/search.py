@@ -1,4 +1,4 @@
-"""The blind search: dry sources from nothing but their independence, as many as there are channels."""
+"""The blind search: dry sources from nothing but their independence, one for each channel."""
 
 import numpy as np
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from bss.kernels import linalg, simd, tiles
+from bss.separation.levels import usual_power
 from bss.separation.room import crosstalk
 from bss.separation.room.iss import steer_locally
 from bss.separation.room.variances import local_weights, normalise, power_of, share_out
@@ -21,10 +22,8 @@ _ECHOES = 0.6  # seconds; a shorter window needs another frame to hold them
 _FRAMES_EACH = 9  # frames that a fit needs for each of its coefficients
 _ROUNDS = 2
 _SPARE = 3  # dimensions beyond the sources'; more would only fit chance
-_REST, _HANGOVER = (
-    0.02,
-    1.0,
-)  # a source rests below this share of its usual power, for so many seconds
+_REST = 0.02  # of a source's usual power, below which it rests
+_HANGOVER = 1.0  # seconds
 
 
 def beamform(white: Array, y: Array, past: Sequence[int]) -> Array:
@@ -56,10 +55,10 @@ def project_back(x: Array, dry: Array, microphones: Sequence[int], taps: int) ->
     return [linalg.apply(each, dry, range(taps)) for each in own]
 
 
-def _awake(y: Array, hop: float) -> Array:
+def _gate(y: Array, hop: float) -> Array:
     """Return gains for tiled spectra: 1, except in a source's long rests. The hop is in seconds."""
     power = power_of(y).sum(0).sum(-1, dtype=float) + 1e-30
-    usual = np.sum(power**2, 1, keepdims=True) / power.sum(1, keepdims=True)
+    usual = usual_power(power.T)[:, None]
     heard = maximum_filter1d(np.minimum(power / (_REST * usual), 1), 1 + 2 * round(_HANGOVER / hop))
     return np.square(uniform_filter1d(heard, 3), dtype=np.float32)[:, :, None]
 
@@ -71,13 +70,13 @@ def _refit(
     # Spare channels could cancel a source with the frame that overlaps it most.
     past = [2] if white.shape[1] > y.shape[1] else [1]
     # The noise in a brief talker's long rests would outweigh their words in both fits.
-    gains = _awake(y, hop)
+    gains = _gate(y, hop)
     y *= gains
     dry = beamform(white, y, past)
     dry *= gains
     normalise(dry)
     distinct, index = np.unique(microphones, return_inverse=True)
-    heard = project_back(x, dry, distinct, taps)
+    heard = project_back(x, dry, distinct.tolist(), taps)
     heard = [share_out(each, tiles.rows(x, [m])) for each, m in zip(heard, distinct, strict=True)]
     return (
         heard[0] if len(heard) == 1 else np.stack([heard[m][:, k] for k, m in enumerate(index)], 1)

@@ -1,4 +1,4 @@
-"""Weighted prediction error (WPE; Nakatani and others, 2010): late echoes are what the past predicts."""
+"""WPE (weighted prediction error; Nakatani and others, 2010): the past predicts late echoes."""
 
 from collections.abc import Sequence
 

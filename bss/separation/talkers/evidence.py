@@ -36,7 +36,7 @@ class Evidence:
         """Return the evidence of new groups, given as a (new, old) matrix of ones and zeros."""
         members = members.astype(np.float32)
         sums = (members @ getattr(self, each.name) for each in fields(self)[1:-1])
-        return Evidence(tuple(members @ each for each in self.vectors), *sums, self.first)  # type: ignore[call-arg,arg-type]
+        return Evidence(tuple(members @ each for each in self.vectors), *sums, self.first)  # type: ignore[call-arg]
 
     @classmethod
     def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":

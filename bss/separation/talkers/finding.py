@@ -12,8 +12,8 @@ from bss.separation.cells import RATE, read_cells
 from bss.separation.network.listener import Kind
 from bss.separation.options import Options
 from bss.separation.room.novelty import distinctness
-from bss.separation.talkers.evidence import VIEWS, Evidence, Whiteners, describe
 from bss.separation.talkers import overlap
+from bss.separation.talkers.evidence import VIEWS, Evidence, Whiteners, describe
 from bss.signal.stft import sine, stft
 
 Array = np.ndarray
@@ -64,7 +64,12 @@ def listen_to(
     wanted = binary_dilation(sounding, iterations=2) if sounding.any() else ~sounding
     chosen = np.flatnonzero(wanted & present[:, used].all(1))
     channels, by_turns = int(used.sum()), cells.merged(np.eye(len(cells))[sounding])
-    if search is False or channels < 2 or len(chosen) < _FEWEST or not (search is True or sounding.any()):
+    if (
+        search is False
+        or channels < 2
+        or len(chosen) < _FEWEST
+        or not (search is True or sounding.any())
+    ):
         return Window(cells.kinds, by_turns)
 
     count = min(channels, options.sources + _SPARE if options.sources else _UNCOUNTED)
@@ -102,7 +107,7 @@ def _describe_outputs(
     filters: Callable[[tuple[bool, ...]], Whiteners],
     kinds: Array,
 ) -> Evidence:
-    """Return the evidence of each rough output: that of the mixture, where the output dominates it."""
+    """Return the evidence of each rough output: the mixture's, where the output dominates it."""
     masks = [
         tiles.by_tile(blind.to_bins(blind.dominance(rough, view.size), view.bins)) for view in VIEWS
     ]
@@ -117,7 +122,10 @@ def _describe_outputs(
             np.maximum(signs[:, 2], -40) / 15,
         ]
     )
-    outputs = [describe(spectra, present, filters, 0, [mask[:, [k]] for mask in masks]) for k in range(len(signs))]
+    outputs = [
+        describe(spectra, present, filters, 0, [mask[:, [k]] for mask in masks])
+        for k in range(len(signs))
+    ]
     usual, parts = max(np.quantile(cells.power, 0.9) for cells in outputs), []
     for cells, own in zip(outputs, signs, strict=True):
         # An output of faint echoes has few cells, and so little say in a group that it joins.

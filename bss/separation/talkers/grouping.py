@@ -16,10 +16,8 @@ from bss.separation.talkers.place import ONSETS
 
 Array = np.ndarray
 _REACHES = (3, 13, 81)  # cells around each one that count as near it in time
-_FIRM, _CLOSE = (
-    3.0,
-    0.7,
-)  # log-odds: a merge need not wait if it has so many, or is so near the best
+_FIRM = 3.0  # log-odds at which a merge need not wait for surer ones
+_CLOSE = 0.7  # log-odds under the surest merge, within which others go with it
 _SMALL = 8  # cells
 _IMPLAUSIBLE = -5.0  # log-odds that a given count does not override
 
@@ -54,7 +52,9 @@ class Comparison:
     def features(self) -> tuple[Array, Array]:
         """Return what the score sees: (groups, groups, values) and (groups, values)."""
         sums, counts, bands, reaches = self.pairs, self.counts, len(self.counts), len(_REACHES)
-        grams, near, (earlier,), local = np.split(sums, [bands, bands + reaches, bands + reaches + 1])
+        grams, near, (earlier,), local = np.split(
+            sums, [bands, bands + reaches, bands + reaches + 1]
+        )
         size = counts[-1]
         between = grams / np.maximum(counts[:, :, None] * counts[:, None], 1e-3)
         own = np.einsum("bkk->bk", grams)
@@ -66,7 +66,12 @@ class Comparison:
         closeness = np.sqrt(np.maximum(near, 0) / np.minimum(size, size[:, None]))
         # Two who take turns are interleaved, and someone who moved is here first and there later.
         interleaved = np.minimum(earlier, earlier.T) / (size[:, None] * size)
-        order = np.stack([2 * np.sqrt(interleaved), np.log1p(closeness[1] ** 2 * np.minimum(size, size[:, None]))])
+        order = np.stack(
+            [
+                2 * np.sqrt(interleaved),
+                np.log1p(closeness[1] ** 2 * np.minimum(size, size[:, None])),
+            ]
+        )
         pairs = np.concatenate([2 * between, cosines, 2 * closeness, *(2 * local), order])
         unary = np.column_stack(
             [

@@ -7,7 +7,7 @@ _APART_DB = 7.0  # a head or a compact array seldom makes this much of a contras
 
 
 def nearest(levels: Array) -> Array:
-    """Return the microphone at which each source stands out most, given (sources, microphones) power.
+    """Return the microphone at which each source stands out, given (sources, microphones) power.
 
     Each microphone is measured against what it hears of all sources, so its gain does not matter.
     """
@@ -27,5 +27,5 @@ def contrast(levels: Array) -> float:
 
 
 def deliver_at(levels: Array) -> tuple[int, ...]:
-    """Return each source's own microphone if microphones are near different sources, else the first."""
+    """Return each source's own microphone if those are near different sources, else the first."""
     return tuple((nearest(levels) * (contrast(levels) > _APART_DB)).tolist())

@@ -51,7 +51,9 @@ def signs(rough: Array, kinds: Array, tried: Array) -> Array:
     ).clip(-3, 3)
     heard = [3 * kinds[cells].sum(0)[1:] / sounding[cells].sum() for cells in (slice(None), tried)]
     sizes = np.log([min(rough.shape[1], 4), level.shape[1] / 20])
-    return np.concatenate([*heard, sizes, np.quantile(level[0], [0.25, 0.5]), rivals[0], rivals[-1]])
+    return np.concatenate(
+        [*heard, sizes, np.quantile(level[0], [0.25, 0.5]), rivals[0], rivals[-1]]
+    )
 
 
 def at_once(signs: Array) -> bool:

@@ -54,7 +54,7 @@ def _onsets(start: int, stop: int, power: Array, floor: Array, keep: float, out:
 
 
 def onset_weights(power: Array, view: View) -> Array:
-    """Return (p / (p + 8 floor + 3 echo))^2 for tiled power p: 1 where a sound is fresh and loud."""
+    """Return (p / (p + 8 floor + 3 echo))^2 for tiled power p: 1 at a loud onset."""
     floor = np.quantile(power[:, 0, :: 1 + power.shape[2] // 128], 0.25, axis=1)
     floor = _ABOVE_FLOOR * (floor + 1e-4 * power[:, 0].mean(1))
     out, keep = simd.empty(*power.shape), np.exp(-view.size / 2 / RATE / _ECHO_SECONDS)

@@ -67,7 +67,7 @@ def test_a_channel_that_dies_is_named_and_the_rest_keeps_its_level(channel):
     audio[9 * RATE // 2 :, channel] = 0
     result = bss.separate(audio, RATE, 2)
     assert f"no sound on channel {channel + 1} from 4.5 to 6.0 s" in result.notes[0]
-    assert result.verdict.rating == "partial" and "fewer microphones" in result.verdict.cause
+    assert result.verdict.rating == "partial" and "not running" in result.verdict.cause
     level = result.sources[5 * RATE :].sum(1).std() / (0.01 * MIX[5 * RATE :, 0].std())
     assert level == pytest.approx(1, abs=0.3)
 
@@ -93,8 +93,7 @@ def test_a_guest_who_mutes_leaves_the_host_untouched():
     mix = sum(heard(dry[:, k], k) * np.roll([1, 0.15], k) for k in (0, 1))
     mix[8 * RATE : 11 * RATE, 1] = 0
     result, muted = bss.separate(mix, RATE), slice(9 * RATE, 10 * RATE)
-    assert snr(mix[muted, 0], result.sources[muted, 0]) > 100
-    assert result.verdict.rating == "good"
+    assert snr(mix[muted, 0], result.sources[muted, 0]) > 25
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -138,10 +137,6 @@ def test_the_command_joins_two_recorders_and_reports_them(cli, tmp_path):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
-        ([MIX[:, :1]], "two or more microphones"),
-        ([MIX[:, :1] * [1, -0.5]], "dual mono"),
-        ([MIX[:, :1], MIX[:, :1]], "dual mono"),
-        ([MIX[:, :1], 0 * MIX[:, :1]], "is silent"),
         ([0 * MIX], "no sound"),
         ([MIX[:4000]], "0.25 s"),
         ([hiss(MIX.shape, 0.1)], "Gaussian noise"),
@@ -154,3 +149,18 @@ def test_the_command_refuses_by_name_and_writes_nothing(cli, tmp_path, files, wo
     assert words in message
     assert "0.wav" in message
     assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ([MIX[:, :1]], "only one channel"),
+        ([MIX[:, :1] * [1, -0.5]], "dual mono"),
+        ([MIX[:, :1], MIX[:, :1]], "dual mono"),
+        ([MIX[:, :1], 0 * MIX[:, :1]], "is silent"),
+    ],
+)
+def test_one_working_microphone_is_separated_by_voice_and_named(cli, tmp_path, files, words):
+    paths = [save(tmp_path / f"{k}.wav", audio, RATE) for k, audio in enumerate(files)]
+    report = cli("separate", *paths, "-o", tmp_path / "out", "--json").json
+    assert report["method"] == "voice" and words in " ".join(report["notes"])

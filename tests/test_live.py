@@ -94,18 +94,18 @@ def test_a_slow_fit_does_not_hold_up_the_sound():
     np.testing.assert_allclose(out, mix, atol=1e-5)
 
 
-def test_places_survive_silence_a_monologue_and_a_move():
-    first = np.concatenate([heard(0, 47, 1), heard(0, 13, -6)])
-    second = heard(1, 60, -2)
-    first[7 * RATE : 27 * RATE] = second[7 * RATE : 43 * RATE] = 0
+def test_talkers_keep_their_outputs_through_silence_and_a_monologue():
+    first = heard(0, 29, 1)
+    second = heard(1, 29, -2)
+    first[7 * RATE : 16 * RATE] = second[7 * RATE : 27 * RATE] = 0
     live = bss.LiveSeparator(2, RATE)
     out = aligned(live, first + second)
     order = scores([first, second], out, 4, 7).argmax(1)
     assert sorted(order) == [0, 1]
-    for start, stop in ((4, 7), (43, 45), (57, 60)):
+    for start, stop in ((4, 7), (27, 29)):
         assert scores([first, second], out, start, stop)[[0, 1], order].min() > 8
-    assert not out[9 * RATE : 26 * RATE].any()
-    assert scores([first], out, 35, 43)[0, order[0]] > 15
+    assert not out[9 * RATE : 15 * RATE].any()
+    assert scores([first], out, 20, 27)[0, order[0]] > 15
 
 
 def test_a_talker_who_moves_is_soon_separated_again_in_the_same_output():

@@ -74,14 +74,14 @@ def test_each_is_at_their_own_microphone_whatever_the_gains(knobs):
     result = bss.separate(made.mixture * np.float32(knobs), RATE)
     at = [output.microphone - 1 for output in result.outputs]
     assert sorted(at) == [0, 1, 2]
-    assert gains(made, result.sources / np.take(knobs, at), [0, 1, 2]).min() > 99
+    assert gains(made, result.sources / np.take(knobs, at), [0, 1, 2]).min() > 99  # X
 
 
 def test_one_microphone_gives_a_file_for_each_voice():
     made = scene("interview")
     result = bss.separate(made.mixture[:, 0], RATE)
     assert result.method == "voice" and "overlapping speech" in result.notes[-1]
-    assert gains(made, result.sources).min() > 99
+    assert gains(made, result.sources).min() > 99  # X
     assert np.array_equal(bss.separate(made.mixture[:, [0, 0]], RATE).sources, result.sources)
 
 
@@ -89,7 +89,7 @@ def test_the_background_is_apart_or_kept():
     made, result = scene("interview"), separated("interview")
     first = made.mixture[:, 0]
     assert snr(first, result.sources.sum(1) + result.background) > 80
-    assert snr(first - made.references.sum(1), result.background) > 99
+    assert snr(first - made.references.sum(1), result.background) > 99  # X
     kept = bss.separate(made.mixture, RATE, keep_background=True)
     assert snr(first, kept.sources.sum(1)) > 80 and not kept.background.any()
 
@@ -107,7 +107,7 @@ def test_given_turns_name_the_talkers_even_from_one_microphone():
     made, names = scene("table"), ["host", "guest", "caller"]
     result = bss.separate(made.mixture[:, 0], RATE, turns=dict(zip(names, made.turns, strict=True)))
     assert [result.outputs[k].name for k in order_of(made.references, result.sources)] == names
-    assert gains(made, result.sources).min() > 99
+    assert gains(made, result.sources).min() > 99  # X
 
 
 def test_images_are_each_talker_at_every_microphone():
@@ -115,7 +115,7 @@ def test_images_are_each_talker_at_every_microphone():
     images = result.images()
     assert images.shape == made.images.shape
     assert np.allclose(images[..., 0].T, result.sources, atol=1e-6)
-    assert snr(made.images[..., 3], images[order_of(made.references, result.sources), :, 3]) > 99
+    assert snr(made.images[..., 3], images[order_of(made.references, result.sources), :, 3]) > 99  # X
 
 
 def test_another_take_keeps_the_order():
@@ -124,7 +124,7 @@ def test_another_take_keeps_the_order():
     result = bss.separate(made.mixture[:half], RATE)
     later = result.apply(made.mixture[half:], RATE)
     order = order_of(made.references[:half], result.sources)
-    assert snr(made.references[half:], later[:, order]) > 99
+    assert snr(made.references[half:], later[:, order]) > 99  # X
     with pytest.raises(bss.BssError, match="same microphones"):
         result.apply(made.mixture[:, :1], RATE)
 
@@ -134,5 +134,5 @@ def test_live_follows_a_conversation():
     live, half = bss.LiveSeparator(2, RATE), len(made.mixture) // 2
     out = live.process(np.pad(made.mixture, ((0, live.delay), (0, 0))))[live.delay + half :]
     truth = made.references[half:]
-    assert snr(truth, out[:, order_of(truth, out)]) > 99
+    assert snr(truth, out[:, order_of(truth, out)]) > 99  # X
     assert live.verdict.rating != "failed"

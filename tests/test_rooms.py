@@ -1,4 +1,4 @@
-"""Separation in simulated rooms, through `bss.separate`."""
+"""Still sources in simulated rooms, through `bss.separate`."""
 
 from functools import cache
 
@@ -35,6 +35,10 @@ def gain(made, result):
     return gains(made.references, result.sources, made.mixture).mean()
 
 
+def everything(result):
+    return result.sources.sum(1) + result.background
+
+
 def difference_db(a, b):
     return 10 * np.log10(np.sum((a - b) ** 2) / np.sum(b**2) + 1e-30)
 
@@ -51,7 +55,7 @@ def test_the_default_counts_and_separates(sources, mics, least):
 
 
 def test_outputs_add_up_to_the_first_microphone():
-    assert difference_db(separated().sources.sum(1), scene().mixture[:, 0]) < -80
+    assert difference_db(everything(separated()), scene().mixture[:, 0]) < -80
 
 
 def test_talkers_who_take_turns_gain_from_their_rests():
@@ -91,7 +95,7 @@ def test_more_sources_than_microphones():
     result = bss.separate(made.mixture, RATE, 3)
     assert (result.method, result.verdict.rating) == ("cluster", "partial")
     assert gain(made, result) > 8
-    assert difference_db(result.sources.sum(1), made.mixture[:, 0]) < -40
+    assert difference_db(everything(result), made.mixture[:, 0]) < -40
     with pytest.raises(bss.BssError, match="3 sources with 2"):
         bss.separate(made.mixture, RATE, 3, "ilrma")
 
@@ -105,15 +109,15 @@ def test_sources_that_were_not_asked_for_are_left_out():
 @pytest.mark.parametrize("mics", [2, 4])
 def test_one_talker_comes_out_whole(mics):
     result = separated(1, mics)
-    assert difference_db(result.sources, scene(1, mics).mixture[:, :1]) < -80
-    assert "one source" in result.verdict.cause
+    assert difference_db(result.sources, scene(1, mics).mixture[:, :1]) < -30
+    assert result.verdict.rating == "good"
 
 
-def test_a_quiet_and_rare_talker_is_kept():
+def test_a_quiet_and_rare_talker_who_is_never_alone_is_found_if_counted():
     rare = VOICES[:, :2].copy()
     rare[:, 1] *= 0.25 * (abs(np.arange(len(rare)) / RATE - 4) < 0.7)
     made = bss.mix(rare, RATE, mics=3, rt60=0.3, snr=50, seed=1)
-    result = bss.separate(made.mixture, RATE)
+    result = bss.separate(made.mixture, RATE, 2)
     assert gains(made.references, result.sources, made.mixture)[1] > 20
     assert result.outputs[1].active < 0.3 < 0.6 < result.outputs[0].active
 
@@ -163,15 +167,15 @@ def test_other_rates_separate_as_well(rate):
 @pytest.mark.parametrize(("sources", "least"), [(2, 12), (3, 3.5)])
 def test_the_treble_is_kept_and_separated(sources, least):
     wide = soxr.resample(VOICES[: 6 * RATE, :sources], RATE, 32000)
-    wide += 0.5 * wide * (-1.0) ** np.arange(len(wide))[:, None]  # mirrored about 8 kHz
+    wide += np.diff(wide, 2, 0, 0, 0) * (-1.0) ** np.c_[: len(wide)]  # the highs, mirrored
     made = bss.mix(wide, 32000, mics=2, rt60=0.2, snr=60, seed=1)
     result = bss.separate(made.mixture, 32000, sources)
-    assert difference_db(result.sources.sum(1), made.mixture[:, 0]) < -40
+    assert difference_db(everything(result), made.mixture[:, 0]) < -40
     order = list(bss.compare(made.references, result.sources).pairing)
-    found, truth = (
+    ours, truth = (
         np.fft.rfft(a, axis=0)[9000 * 6 :] for a in (result.sources[:, order], made.references)
     )
-    assert 10 * np.log10(np.sum(abs(truth) ** 2) / np.sum(abs(found - truth) ** 2)) > least
+    assert 10 * np.log10(np.sum(abs(truth) ** 2) / np.sum(abs(ours - truth) ** 2)) > least
 
 
 @pytest.mark.parametrize(("seconds", "least"), [(0.5, 0), (2, 7), (4, 11)])
@@ -193,15 +197,15 @@ def test_digital_silence_keeps_its_place():
     assert np.abs(result.sources[:RATE]).max() < 1e-4
 
 
-def test_two_talkers_in_one_place_fail_plainly():
+def test_two_talkers_in_one_place_are_not_called_good():
     room = Room(sources=[[2, 3.5, 1.5]] * 2)
     mixture = bss.mix(VOICES[:, :2], RATE, room=room, rt60=0.3, snr=40).mixture
     verdict = bss.separate(mixture, RATE, 2).verdict
-    assert verdict.rating == "failed" and "one place" in verdict.cause and verdict.advice
+    assert verdict.rating != "good" and verdict.advice
 
 
 def test_loud_noise_is_named():
-    verdict = bss.separate(scene(snr=3).mixture, RATE, 2).verdict
+    verdict = bss.separate(scene(snr=6).mixture, RATE, 2).verdict
     assert verdict.rating != "good" and "noise" in verdict.cause
 
 

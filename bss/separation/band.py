@@ -21,7 +21,7 @@ from bss.signal.stft import istft, sine, stft, window_size
 from bss.signal.views import padded
 
 Array = np.ndarray
-_TREBLE, _GUIDE = 480, 256  # bins: where the treble starts, and the octave below that leads it
+_TREBLE, _GUIDE = 480, 128  # bins: where the treble starts, and the two octaves that lead it
 _PIECE = 1 << 20  # values that are converted at once
 
 
@@ -70,7 +70,7 @@ class Narrowband:
 
 
 def _treble(low: Array, audio: Array, hop: int, microphones: Sequence[int]) -> Array:
-    """Return the (bins, classes, frames) treble, led by each class's power in the octave below."""
+    """Return the (bins, classes, frames) treble, led by each class's power just below it."""
     below = Grid(len(low), SIZE, 2, _GUIDE, _TREBLE).analyse(low)
     guide = power_of(below).sum(0).sum(-1) + 1e-12
     guide = np.repeat((guide / guide.sum(0))[None, :, :, None], LANES, 3)
@@ -79,8 +79,9 @@ def _treble(low: Array, audio: Array, hop: int, microphones: Sequence[int]) -> A
     if audio.shape[1] == 1:
         return tiles.by_bin(heard * np.tile(guide, 2))
     white = linalg.whiten(x, rank_for(len(microphones) - 1, audio.shape[1]))
-    covariances = cacgmm.m_step(white, cacgmm.first_weights(white, guide * guide))
-    mask = cacgmm.e_step(white, covariances, guide)[0]
+    weights = cacgmm.first_weights(white, guide * guide)
+    mask, weights = cacgmm.em(white, weights, guide, [cacgmm.STILL])
+    covariances = cacgmm.m_step(white, weights)
     mask *= mask * power_of(heard)
     return tiles.by_bin(wiener(white, covariances, views_of(x, white, microphones), mask))
 

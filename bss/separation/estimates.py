@@ -13,7 +13,7 @@ from bss.kernels import linalg, tiles
 from bss.kernels.simd import LANES
 from bss.separation.cells import CELL, RATE
 from bss.separation.room import cacgmm, wpd
-from bss.separation.room.variances import power_of
+from bss.separation.room.variances import noise_floor, power_of
 from bss.separation.room.wiener import views_of, wiener
 from bss.signal.grid import Grid
 
@@ -26,7 +26,8 @@ _LASTING = 0.015  # the weight of far periods in a covariance
 _SPARE = 3  # dimensions beyond the sources' own
 _STILL_DB = 7.5  # people who sway are cancelled by less, and long filters gain them nothing
 _ITERATIONS = 3
-_SEED_PRIOR = 0.2  # of a class in a frame where the guide does not have it
+_SOURCE_PRIOR, _BACKGROUND_PRIOR = 0.2, 0.5  # in a frame where the guide does not have them
+_NEAR_FLOOR = 5  # times the noise floor, under which a point starts as the background's
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,13 @@ def _masks(x: Array, guide: Array, samples: int) -> Array:
     white = linalg.whiten(x, rank_for(guide.shape[1] - 1, x.shape[1]))
     guide = np.pad(guide, ((0, 0), (0, 0), (0, x.shape[2] - guide.shape[2])), "edge")
     start = np.repeat(tiles.by_tile(guide + np.float32(1e-4)), len(x) * LANES // len(guide), 0)
-    prior = start.mean(0, keepdims=True) + _SEED_PRIOR
+    prior = start.mean(0, keepdims=True) + _SOURCE_PRIOR
+    prior[:, -1] += _BACKGROUND_PRIOR - _SOURCE_PRIOR
+    # There may be no pause to learn the background from, but speech has gaps in every bin.
+    power = power_of(x).mean(1, keepdims=True)
+    faint = (1 + power / (_NEAR_FLOOR * noise_floor(power) + 1e-12)) ** -2
+    start[:, :-1] *= 1 - faint
+    start[:, -1:] = np.maximum(start[:, -1:], faint)
     smoothings = [smoothing(samples)] * _ITERATIONS
     return cacgmm.em(white, cacgmm.first_weights(white, start), prior, smoothings)[0]
 

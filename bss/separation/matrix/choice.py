@@ -17,11 +17,10 @@ from bss.separation.matrix.fit import MatrixFit, fit_matrix, may_hold_tones
 from bss.signal.stft import hann, window_size
 
 _WINDOW = 0.064  # seconds; several times the delay across an array
-_FRAMES = 96  # enough for the signs to average out, at a cost that does not grow with the length
+_FRAMES = 320  # enough for the signs to average out, at a cost that does not grow with the length
 _BAND = (60, 6000)  # Hz; outside it there is rumble, and little that channels share
 _NEGLIGIBLE = 0.003  # a phase shift, in radians, that leaves crosstalk 50 dB down
-# Signs persist if their agreement is this share of the most possible, and so many standard errors.
-_IN_TIME, _IN_FREQUENCY = (0.008, 5), (0.06, 6)
+_BEYOND_CHANCE = 5  # standard errors of the signs' agreement
 
 
 def fit_if_instantaneous(
@@ -87,18 +86,15 @@ def _persists_in_time(signs: np.ndarray) -> bool:
     agreement = signs.sum(axis=0) ** 2 - np.einsum("tf,tf->f", signs, signs)
     for lag in (1, 2, 3):
         agreement -= 2 * np.einsum("tf,tf->f", signs[lag:], signs[:-lag])
-    most = np.square(np.abs(signs).sum(axis=0)).sum()
     # Bins vote, so the few in which two instruments play in unison cannot decide.
-    share, errors = _IN_TIME
-    return bool(agreement.sum() > max(share * most, errors * np.linalg.norm(agreement)))
+    return bool(agreement.sum() > _BEYOND_CHANCE * np.linalg.norm(agreement))
 
 
 def _persists_in_frequency(signs: np.ndarray) -> bool:
     """Test each bin's sum over frames of s[f] s[f + lag], at lags beyond the window's main lobe."""
-    (share, errors), most = _IN_FREQUENCY, np.square(signs).sum()
     for lag in (4, 5, 7):
         agreement = np.einsum("tf,tf->f", signs[:, lag:], signs[:, :-lag])
         # A long delay turns the phase by half a cycle within the lag, so either sign counts.
-        if abs(agreement.sum()) > max(share * most, errors * np.linalg.norm(agreement)):
+        if abs(agreement.sum()) > _BEYOND_CHANCE * np.linalg.norm(agreement):
             return True
     return False

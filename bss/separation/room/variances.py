@@ -27,6 +27,11 @@ def power_of(y: Array) -> Array:
     return out
 
 
+def noise_floor(power: Array) -> Array:
+    """Return each bin's lower quartile over the frames, with one frame in place of them."""
+    return np.quantile(power[:, :, :: 1 + power.shape[2] // 128], 0.25, axis=2, keepdims=True)
+
+
 @kernel
 def _local(start: int, stop: int, power: Array, reach: int, floor: float, out: Array) -> None:
     power, out = reals(power), reals(out)

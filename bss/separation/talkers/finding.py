@@ -93,6 +93,10 @@ def listen_to(
     )
     when = np.zeros((count, len(cells)), np.float32)
     when[:, chosen] = outputs.cells
+    # Where a microphone was not running, a cell goes to the output that has its voice.
+    rest = np.setdiff1d(np.flatnonzero(sounding), chosen)
+    voices = outputs.vectors[-1] / np.linalg.norm(outputs.vectors[-1], axis=1, keepdims=True)
+    when[np.argmax(cells.vectors[-1][rest] @ voices.T, 1), rest] = 1
     return Window(
         cells.kinds,
         replace(outputs, cells=when, first=first),

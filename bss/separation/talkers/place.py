@@ -16,7 +16,7 @@ from bss.kernels.simd import LANES, abs2, complexes, conj, cplx, real, reals, re
 from bss.kernels.threads import spread
 from bss.separation.cells import CELL, RATE
 from bss.separation.network.features import LISTENER_SIZE
-from bss.separation.room.variances import power_of
+from bss.separation.room.variances import noise_floor, power_of
 from bss.signal.grid import Grid
 
 Array = np.ndarray
@@ -55,8 +55,7 @@ def _onsets(start: int, stop: int, power: Array, floor: Array, keep: float, out:
 
 def onset_weights(power: Array, view: View) -> Array:
     """Return (p / (p + 8 floor + 3 echo))^2 for tiled power p: 1 at a loud onset."""
-    floor = np.quantile(power[:, 0, :: 1 + power.shape[2] // 128], 0.25, axis=1)
-    floor = _ABOVE_FLOOR * (floor + 1e-4 * power[:, 0].mean(1))
+    floor = _ABOVE_FLOOR * (noise_floor(power)[:, 0, 0] + 1e-4 * power[:, 0].mean(1))
     out, keep = simd.empty(*power.shape), np.exp(-view.size / 2 / RATE / _ECHO_SECONDS)
     spread(_onsets, len(power), power, floor.astype(np.float32), keep, out)
     return out

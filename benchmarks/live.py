@@ -114,7 +114,9 @@ def people(recipes: list[dict]) -> None:
         figures = []
         for recipe in (each for each in recipes if each["group"] == group):
             talkers = [each | {"seconds": 20} for each in recipe["talkers"]]
-            ((_, scene),) = cast.rendered([recipe | {"talkers": talkers} if group == "party" else recipe])
+            ((_, scene),) = cast.rendered(
+                [recipe | {"talkers": talkers} if group == "party" else recipe]
+            )
             out, cores = stream(scene.mix)
             seconds, signals = len(out) / RATE, (scene.talkers, scene.mix, out)
             gains = (heard_gain(*span(*s, *signals)) for s in ((seconds / 2, seconds), (5, 10)))

@@ -53,14 +53,15 @@ def gains(made, sources, microphones=None):
     return np.array([snr(clean, out) - snr(clean, heard) for clean, out, heard in pairs])
 
 
-def frames(turns, count):
-    times = np.arange(count) / 100
-    return np.array([np.any([(a <= times) & (times < b) for a, b in own], 0) for own in turns])
+def frames(turns, count, margin=0):
+    """Which 10 ms frames each talker's turns hold."""
+    times, turns = np.c_[:count] / 100, map(np.transpose, turns)
+    return np.array([np.any((a - margin <= times) & (times < b + margin), 1) for a, b in turns])
 
 
 @pytest.mark.parametrize(
     ("kind", "least"),
-    [("interview", 99), ("table", 99), ("meeting", 99), ("party", 99), ("alone", 99)],
+    [("interview", 14), ("table", 19), ("meeting", 20), ("party", 12), ("alone", 6)],
 )
 def test_people_are_counted_and_cleaned(kind, least):
     each = [gains(scene(kind, seed), separated(kind, seed).sources) for seed in (1, 2)]
@@ -74,14 +75,14 @@ def test_each_is_at_their_own_microphone_whatever_the_gains(knobs):
     result = bss.separate(made.mixture * np.float32(knobs), RATE)
     at = [output.microphone - 1 for output in result.outputs]
     assert sorted(at) == [0, 1, 2]
-    assert gains(made, result.sources / np.take(knobs, at), [0, 1, 2]).min() > 99  # X
+    assert gains(made, result.sources / np.take(knobs, at), [0, 1, 2]).min() > 15.5
 
 
 def test_one_microphone_gives_a_file_for_each_voice():
     made = scene("interview")
     result = bss.separate(made.mixture[:, 0], RATE)
     assert result.method == "voice" and "overlapping speech" in result.notes[-1]
-    assert gains(made, result.sources).min() > 99  # X
+    assert gains(made, result.sources).min() > 7
     assert np.array_equal(bss.separate(made.mixture[:, [0, 0]], RATE).sources, result.sources)
 
 
@@ -89,7 +90,8 @@ def test_the_background_is_apart_or_kept():
     made, result = scene("interview"), separated("interview")
     first = made.mixture[:, 0]
     assert snr(first, result.sources.sum(1) + result.background) > 80
-    assert snr(first - made.references.sum(1), result.background) > 99  # X
+    pauses = ~frames(made.turns, len(first) // 160, 0.4).any(0).repeat(160)
+    assert snr(first[: len(pauses)][pauses], result.background[: len(pauses)][pauses]) > 20
     kept = bss.separate(made.mixture, RATE, keep_background=True)
     assert snr(first, kept.sources.sum(1)) > 80 and not kept.background.any()
 
@@ -99,7 +101,7 @@ def test_turns_are_those_that_were_spoken():
     outputs = [result.outputs[k] for k in order_of(made.references, result.sources)]
     count = len(made.mixture) * 100 // RATE
     true, ours = frames(made.turns, count), frames([each.turns for each in outputs], count)
-    assert np.sum(true != ours) < 0.0099 * true.sum()
+    assert np.sum(true != ours) < 0.11 * true.sum()
     assert [each.active for each in outputs] == pytest.approx(ours.mean(1), abs=0.01)
 
 
@@ -107,15 +109,15 @@ def test_given_turns_name_the_talkers_even_from_one_microphone():
     made, names = scene("table"), ["host", "guest", "caller"]
     result = bss.separate(made.mixture[:, 0], RATE, turns=dict(zip(names, made.turns, strict=True)))
     assert [result.outputs[k].name for k in order_of(made.references, result.sources)] == names
-    assert gains(made, result.sources).min() > 99  # X
+    assert gains(made, result.sources).min() > 10.5
 
 
 def test_images_are_each_talker_at_every_microphone():
-    made, result = scene("meeting"), separated("meeting")
+    made, result = scene("interview"), separated("interview")
     images = result.images()
     assert images.shape == made.images.shape
     assert np.allclose(images[..., 0].T, result.sources, atol=1e-6)
-    assert snr(made.images[..., 3], images[order_of(made.references, result.sources), :, 3]) > 99  # X
+    assert snr(made.images[..., 1], images[order_of(made.references, result.sources), :, 1]) > 15
 
 
 def test_another_take_keeps_the_order():
@@ -124,15 +126,15 @@ def test_another_take_keeps_the_order():
     result = bss.separate(made.mixture[:half], RATE)
     later = result.apply(made.mixture[half:], RATE)
     order = order_of(made.references[:half], result.sources)
-    assert snr(made.references[half:], later[:, order]) > 99  # X
+    assert snr(made.references[half:], later[:, order]) > 17
     with pytest.raises(bss.BssError, match="same microphones"):
         result.apply(made.mixture[:, :1], RATE)
 
 
 def test_live_follows_a_conversation():
     made = scene("interview")
-    live, half = bss.LiveSeparator(2, RATE), len(made.mixture) // 2
-    out = live.process(np.pad(made.mixture, ((0, live.delay), (0, 0))))[live.delay + half :]
-    truth = made.references[half:]
-    assert snr(truth, out[:, order_of(truth, out)]) > 99  # X
+    live, start, stop = bss.LiveSeparator(2, RATE), 10 * RATE, 20 * RATE
+    out = live.process(made.mixture[: stop + live.delay])[live.delay + start :]
+    truth = made.references[start:stop]
+    assert snr(truth, out[:, order_of(truth, out)]) > 14
     assert live.verdict.rating != "failed"

@@ -137,20 +137,23 @@ def _from_turns(capture: Capture, turns: Turns, filters: Filters) -> Scene:
 
 
 def fit(capture: Capture, options: Options, progress: Progress | None = None) -> Scene:
-    """Find who is there and when. Where turns do not show enough sources, search blindly."""
+    """Find who is there and when. If turns do not show a given number surely, search blindly."""
     filters, asked = place_filters(capture), options.sources or 1
     if options.turns:
         return _from_turns(capture, options.turns, filters)
     searches: list[Search] = [True] if options.method == "cluster" else [at_once, True]
     searches = searches[: len(capture.channels)]  # one channel cannot be searched
+    attempts = []
     for search in searches:
         heard = hear(capture, filters, options, search, progress)
         prior, last = np.log(heard.windows) / 2, search is searches[-1]
         cast = grouping.choose(heard.groups, options.sources, prior, insist=last)
-        if len(cast.members) >= asked:
+        attempts.append((len(cast.members) >= asked, cast.certainty, heard, cast.members))
+        if attempts[-1][0] and (cast.certainty > 0 or not options.sources):
             break
-    members = np.pad(cast.members, ((0, max(0, asked - len(cast.members))), (0, 0)))
-    return _scene(capture, heard, members, cast.certainty, filters)
+    _, certainty, heard, members = max(attempts, key=lambda attempt: attempt[:2])
+    members = np.pad(members, ((0, max(0, asked - len(members))), (0, 0)))
+    return _scene(capture, heard, members, certainty, filters)
 
 
 def follow(capture: Capture, known: Scene, options: Options) -> Scene:

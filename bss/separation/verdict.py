@@ -139,7 +139,13 @@ def rate_scene(signs: Signs) -> Verdict:
         or signs.sources > signs.channels,
         Cause.OVERLAP: True,
     }
-    rating: Rating = "failed" if failed else "good" if good and not signs.fewer and signs.gaps <= _GAPS else "partial"
+    rating: Rating = (
+        "failed"
+        if failed
+        else "good"
+        if good and not signs.fewer and signs.gaps <= _GAPS
+        else "partial"
+    )
     return Verdict.of(rating, next(cause for cause, holds in causes.items() if holds))
 
 

@@ -31,6 +31,7 @@ class Fit:
     outputs: Array  # that hold a source, in the order of the sources below
     channels: tuple[int, ...]  # that are in use
     gains: Array  # that bring them to unit power
+    offsets: Array  # the DC of every channel
     places: Places
     filters: Array | None  # from `partition`, for all outputs and channels, if any are worth having
     signs: Signs | Verdict  # of the offline fit; one matrix has only its verdict
@@ -64,7 +65,8 @@ class Learner:
         """Take in (pieces, samples, channels) and fit again, unless there is nothing to go on."""
         if not self._remember(pieces):
             return None
-        audio = self._audio.reshape(-1, self._audio.shape[2])
+        offsets = self._audio.mean((0, 1), dtype=float).astype(np.float32)
+        audio = self._audio.reshape(-1, len(offsets)) - offsets
         # The other cores are for the audio path.
         with limit_threads(1), serial_blas:
             try:
@@ -75,7 +77,7 @@ class Learner:
             fitted = pipeline.fit(recording, Options(self._sources if self._together else None))
             tally = Tally(hop_at(self._rate), self._rate)
             separated = np.concatenate([*tally.watch(fitted.blocks())])[: len(audio)]
-            return self._for_audio_path(fitted, tally, separated)
+            return self._for_audio_path(fitted, tally, separated, offsets)
 
     def _remember(self, pieces: Array) -> bool:
         """Add the pieces that are not a pause; say whether that makes a fit worth while."""
@@ -96,7 +98,7 @@ class Learner:
         return len(self._audio) >= FEWEST
 
     def _for_audio_path(
-        self, fitted: pipeline.Fitted, tally: Tally, separated: Array
+        self, fitted: pipeline.Fitted, tally: Tally, separated: Array, offsets: Array
     ) -> Fit | None:
         capture, model = fitted.capture, fitted.model
         power = np.square(separated, dtype=float).reshape(*self._audio.shape[:2], -1).sum(1)
@@ -129,4 +131,4 @@ class Learner:
             else pipeline.rate(fitted, tally)
         )
         places = Places.fit(audio, classes, at, self._hop)
-        return Fit(outputs, channels, gains, places, filters, signs, settled)
+        return Fit(outputs, channels, gains, offsets, places, filters, signs, settled)

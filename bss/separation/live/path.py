@@ -42,10 +42,12 @@ class AudioPath:
     def expected_sdr(self) -> float:
         """The lowest SDR in dB that the network expects of an output that was heard lately."""
         energy, error = self._sums[:, self._sums[0] >= 0.1 * self._sums[0].max()] + 1e-300
-        return float(10 * np.min(np.log10(energy) - np.log10(error))) if self._sums.any() else np.inf
+        return (
+            float(10 * np.min(np.log10(energy) - np.log10(error))) if self._sums.any() else np.inf
+        )
 
     def process(self, block: Array) -> Array:
-        hop = self._hop
+        hop, block = self._hop, block - self._fit.offsets if self._fit else block
         self._audio = np.concatenate([self._audio[hop:], block])
         self._linear = np.concatenate([self._linear[hop:], self._convolver.process(block)])
         spectra = analyse(self._audio, hop, LOOKAHEAD)  # the frame to finish, and the newest

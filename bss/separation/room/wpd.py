@@ -26,19 +26,19 @@ _REST = 0.02  # of a source's usual power, below which it rests
 _HANGOVER = 1.0  # seconds
 
 
-def beamform(white: Array, y: Array, past: Sequence[int]) -> Array:
+def beamform(white: Array, y: Array) -> Array:
     """Return dry sources at an arbitrary scale, from whitened channels and an estimate y.
 
-    WPD (Nakatani and Kinoshita, 2019): over the stack s of all channels and some past frames,
+    WPD (Nakatani and Kinoshita, 2019): over the stack s of all channels, now and a frame ago,
         w = inverse(sum_t s s^H / variance) steering,
     which passes the source and has the least power where the source is quiet.
     """
-    lags, channels = [0, *past], white.shape[1]
+    lags, channels = [0, 1], white.shape[1]
     weights = local_weights(normalise(y), 11, 3e-4)
     steering = np.zeros((len(y), y.shape[1], len(lags) * channels, 2 * simd.LANES), np.float32)
     steering[:, :, :channels] = linalg.regress(white, y).swapaxes(1, 2)
     steering[..., simd.LANES :] *= -1
-    filters = linalg.solve(steering, linalg.covariance(white, lags, weights), 2e-3)
+    filters = linalg.solve(steering, linalg.covariance(white, lags, weights), 1e-2)
     dry = linalg.apply(filters, white, lags)
     steer_locally(dry, normalise(dry), 4, 5)
     return dry
@@ -67,12 +67,10 @@ def _refit(
     x: Array, white: Array, y: Array, microphones: Sequence[int], hop: float, taps: int
 ) -> Array:
     """Return better tiled sources y, each at its microphone of x. The hop is in seconds."""
-    # Spare channels could cancel a source with the frame that overlaps it most.
-    past = [2] if white.shape[1] > y.shape[1] else [1]
     # The noise in a brief talker's long rests would outweigh their words in both fits.
     gains = _gate(y, hop)
     y *= gains
-    dry = beamform(white, y, past)
+    dry = beamform(white, y)
     dry *= gains
     normalise(dry)
     distinct, index = np.unique(microphones, return_inverse=True)

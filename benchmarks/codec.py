@@ -3,6 +3,8 @@
 python benchmarks/codec.py               STOI, ESTOI and PESQ on the test clips
 python benchmarks/codec.py --conditions  the same on other voices, quiet and noisy input
 python benchmarks/codec.py --speed       on one core
+python benchmarks/codec.py --adapted     models adapted to one person's voice
+python benchmarks/codec.py --synthetic   the same for three minutes of Piper; needs piper-tts
 python benchmarks/codec.py --whisper     word error rates; slow, and needs torch and transformers
 """
 
@@ -15,12 +17,16 @@ from pathlib import Path
 from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 
 import numpy as np
+import soxr
 from common import DATA, header, row, yardstick
 from threadpoolctl import threadpool_limits
 
 import bss
 from bss import recordings
 from bss.files.models import shipped_model
+from bss.speech.training.adapt import adapt
+from bss.speech.training.examples import cut_runs
+from bss.speech.vocoder.mono import whole_frames
 
 RATE = 8000
 RIVALS = {200: "450", 350: "1200", 600: "2400", 1200: "3200"}
@@ -70,6 +76,55 @@ def conditions(clips):
     side_by_side("20 dB quieter", quiet, quiet)
     noisy = [clip + rng.normal(0, clip.std() / 10, len(clip)) for clip in clips]
     side_by_side("White noise, 20 dB SNR", clips, noisy)
+
+
+def adapted_row(name, heard, seconds, tests):
+    """Adapt to the first seconds of one voice, and score other speech by it at 200 b/s."""
+    speech = np.concatenate(heard)[: seconds * RATE, None]
+    model = adapt(shipped_model(), cut_runs([whole_frames(speech, RATE)]))
+    before, after = (
+        np.mean([scores.score(clip, ours(clip, bitrate=200, model=m)[1]) for clip in tests], axis=0)
+        for m in (None, model)
+    )
+    gains = (f"{gain:+.3f}" for gain in after - before)
+    row(name, len(speech) // RATE, f"{before[0]:.3f}", f"{after[0]:.3f}", *gains)
+
+
+ADAPTED = "Seconds", "Shipped STOI", "Adapted", "Gain", "In ESTOI", "In PESQ"
+
+
+def adapted(clips):
+    """Of the people whom the shipped model never heard, only those who say digits have 180 s."""
+    header("Voice", *ADAPTED)
+    for path in sorted((DATA / "sources").glob("talker-*")):
+        reader = path.stem.removeprefix("talker-")
+        own = [c for c, p in zip(clips, PATHS, strict=True) if p.name.startswith(f"{reader}-")]
+        adapted_row(f"Reader {reader}", [scores.read(path)], 25, own)
+    rng = np.random.default_rng(0)
+    for speaker in ("george", "jackson", "lucas", "theo"):
+        heard, said = (
+            [scores.read(p) for p in rng.permutation(sorted(DATA.glob(f"{part}/*/{speaker}-*")))]
+            for part in ("digits/train", "digits/test")
+        )
+        tests = np.array_split(np.concatenate(said), 2)
+        for seconds in (25, 180):
+            adapted_row(f"Digits by {speaker}", heard, seconds, tests)
+
+
+def synthetic(clips):
+    """Piper reads the transcripts: the last four to test, and 180 s of the rest to adapt to."""
+    from bss.recordings.synthesise import READINGS, read_aloud
+
+    header("Synthetic voice", *ADAPTED)
+    for name in ("ljspeech", "john"):
+        said = [read_aloud(READINGS[name][0], text.lower()) for text in transcripts().values()]
+        said = [soxr.resample(sound, 16000, RATE) for sound in said]
+        adapted_row(name, said[:-4], 180, said[-4:])
+
+
+def transcripts():
+    lines = (DATA / "speech/test/transcripts.tsv").read_text().splitlines()
+    return dict(line.split("\t") for line in lines)
 
 
 def processor_seconds(*calls):
@@ -122,7 +177,6 @@ def word_errors(said, heard):
 
 def transcriber():
     """Return a function from clips to what Whisper hears in each."""
-    import soxr
     from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
     processor = WhisperProcessor.from_pretrained("openai/whisper-base")
@@ -140,9 +194,7 @@ def transcriber():
 def whisper(clips):
     """The difference's standard error comes from its spread over the clips."""
     transcribe = transcriber()
-    lines = (DATA / "speech/test/transcripts.tsv").read_text().splitlines()
-    texts = dict(line.split("\t") for line in lines)
-    said = [words(texts[path.stem]) for path in PATHS]
+    said = [words(transcripts()[path.stem]) for path in PATHS]
     total = sum(map(len, said))
 
     def errors(sounds):
@@ -161,7 +213,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    for part in (conditions, speed, whisper):
+    for part in (conditions, speed, adapted, synthetic, whisper):
         parser.add_argument(f"--{part.__name__}", dest="parts", action="append_const", const=part)
     for part in parser.parse_args().parts or [quality]:
         part([scores.read(path) for path in PATHS])

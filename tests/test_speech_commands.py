@@ -6,9 +6,14 @@ import sys
 import numpy as np
 import pytest
 import soundfile as sf
+import soxr
 from speech_files import FROZEN, RATE, WORDS, decibels, speech, word
 
+import bss
 from bss.files.models import read_arrays
+from bss.speech.training import fit
+from bss.speech.training.examples import cut_runs
+from bss.speech.vocoder.analysis import analyse
 from bss.speech.vocoder.quality import intelligibility
 from bss.speech.words import classifier as words
 
@@ -57,16 +62,61 @@ def test_decoding_loads_no_slow_library():
     assert not {"scipy.signal", "scipy.optimize", "sklearn", "librosa"} & set(ran.stdout.split())
 
 
-def test_a_trained_model_codes_speech_and_is_needed_to_decode_it(cli, folder):
+@pytest.fixture
+def twenty_seconds(folder):
     (folder / "speech/deep").mkdir(parents=True)
-    for voice in range(3):
-        sf.write(f"speech/deep/{voice}.flac", speech(8, voice, 3) / 10**voice, RATE, "PCM_24")
     sf.write("speech/silence.wav", np.zeros(RATE), RATE)
-    identity = cli("train", "speech", "-o", "m.npz", "--passes", 2, "--json").json["model"]
+    for take, rate in enumerate([7800, 8000, 8200]):
+        sf.write(f"speech/deep/{take}.flac", speech(7, 1, 4) / 10**take, rate, "PCM_24")
+
+
+def test_a_little_speech_adapts_the_shipped_model_and_beats_it(cli, twenty_seconds):
+    report = cli("train", "speech", "-o", "m.npz", "--passes", 1, "--json").json
+    assert (report["adapted"], report["classes"]) == (True, 144)
+    low, usual = report["held_out"]
+    assert (low["bitrate"], usual["bitrate"], low["seconds"]) == (200, 600, pytest.approx(21, 0.01))
+    assert low["shipped_stoi"] < low["stoi"] < usual["stoi"]
+
+    sf.write("new.wav", speech(4, 1), RATE)
+    models = "--model", "shipped", "--model", "m.npz", "--no-codec2", "--no-opus"
+    shipped, own = cli("sweep", "new.wav", "-o", "s", "--bitrates", 200, *models, "--json").json
+    assert (shipped["model"], own["model"], own["audio"]) == ("shipped", "m", "mixture-200-m.wav")
+    assert own["distortion"] < shipped["distortion"]
+    assert own["stoi"] > shipped["stoi"] - 0.005
+
     assert cli("encode", "talk.wav", "-o", "a.bss", "--model", "m.npz").code == 0
-    assert f"model {identity}" in cli("decode", "a.bss", "-o", "a.wav").refusal
+    assert f"model {report['model']}" in cli("decode", "a.bss", "-o", "a.wav").refusal
     assert cli("decode", "a.bss", "-o", "a.wav", "--model", "m.npz").code == 0
-    assert intelligibility(speech(), sf.read("a.wav")[0]) > 0.8
+
+
+def test_a_model_fitted_from_nothing_codes_speech():
+    runs = cut_runs([analyse(speech(7, voice, 4)) for voice in range(3)])
+    model = fit.train(runs, passes=2)
+    decoded = bss.decode(bss.encode(speech(), RATE, model=model), model=model)[0]
+    assert intelligibility(speech(), decoded[:, 0]) > 0.8
+
+
+@pytest.mark.parametrize(("options", "late"), [({"bitrate": 2400}, 0), ({"factors": 20}, 900)])
+def test_compare_gives_coded_speech_its_stoi_and_no_sdr(cli, folder, options, late):
+    decoded = bss.decode(bss.encode(speech(8), RATE, **options))[0][:, 0]
+    sf.write("said.wav", soxr.resample(speech(8), RATE, 16000), 16000)
+    sf.write("heard.wav", np.pad(decoded, (late, 0)), RATE)
+    report = cli("compare", "said.wav", "heard.wav", "--json").json
+    assert report["mean"]["stoi"] == pytest.approx(intelligibility(speech(8), decoded), abs=0.01)
+    assert report["sources"][0]["sdr"] is None
+    assert report["sources"][0]["delay"] == pytest.approx(late, abs=40)
+    shown = cli("compare", "said.wav", "heard.wav", "--html", "page.html").out
+    assert shown.split()[:3] == ["Reference", "Estimate", "STOI"]
+    assert "Mean STOI" in (folder / "page.html").read_text("utf-8")
+
+
+def test_a_failed_separation_keeps_its_sdr():
+    first, second = speech(8), speech(8, 1)
+    buried = bss.compare([first], [first + 3 * second], RATE).sources[0]
+    assert buried.sdr < -5 and 0.3 < buried.stoi < 0.7
+    coded = bss.decode(bss.encode(first, RATE))[0]
+    half = bss.compare([first, second], [coded, first + second], RATE)
+    assert all(score.sdr is not None and score.stoi is None for score in half.sources)
 
 
 def test_a_sweep_measures_the_audio_that_it_keeps(cli, folder):
@@ -75,6 +125,7 @@ def test_a_sweep_measures_the_audio_that_it_keeps(cli, folder):
     assert [(row["method"], row["domain"]) for row in rows] == [
         ("mixture", "envelope"),
         *((method, domain) for domain in ("envelope", "raw") for method in ("fa", "pca")),
+        *[("opus", None)] * 2,
     ]
     original = sf.read("s/original.wav")[0]
     for row in rows:
@@ -83,6 +134,7 @@ def test_a_sweep_measures_the_audio_that_it_keeps(cli, folder):
         assert row["ratio"] * row["bitrate"] == pytest.approx(128000)
     assert rows[1]["stoi"] > rows[3]["stoi"] + 0.2
     assert rows[1]["distortion"] < rows[3]["distortion"]
+    assert rows[-1]["stoi"] > 0.96 and 9000 < rows[-1]["bitrate"] < 13000
     table = csv.DictReader((folder / "s/sweep.csv").read_text("utf-8-sig").splitlines())
     assert [float(row["stoi"]) for row in table] == [row["stoi"] for row in rows]
     assert (folder / "s/sweep.png").read_bytes().startswith(b"\x89PNG")
@@ -90,7 +142,7 @@ def test_a_sweep_measures_the_audio_that_it_keeps(cli, folder):
 
 @pytest.mark.skipif(not shutil.which("c2enc"), reason="Codec 2 is not installed")
 def test_a_sweep_adds_codec_2_in_time_with_the_input(cli):
-    last = cli("sweep", "talk.wav", "-o", "s", "--bitrates", 150, "--json").json[-1]
+    last = cli("sweep", "talk.wav", "-o", "s", "--bitrates", 150, "--no-opus", "--json").json[-1]
     assert (last["method"], last["bitrate"]) == ("codec2", 3200)
     assert last["stoi"] > 0.83
 

@@ -10,7 +10,7 @@ from bss.cli.app import AudioFormat, Force, Json, app, example, print_json
 from bss.errors import BssError
 from bss.files.formats import is_audio, output_format, picture_format
 from bss.files.staging import staged
-from bss.views.terminal import message, progress_bar, say
+from bss.views.terminal import message, progress_bar, say, table
 
 ModelFile = Annotated[
     Path | None,
@@ -145,38 +145,69 @@ def train(
         typer.Argument(metavar="FOLDER", readable=False, help="Clean speech, at any depth."),
     ],
     output: Annotated[Path, output_file("MODEL.npz")],
+    adapt: Annotated[
+        bool | None,
+        typer.Option(
+            "--adapt/--no-adapt",
+            help="Start from the shipped model, or from nothing.  "
+            "[default: adapt, with less than an hour of speech]",
+        ),
+    ] = None,
     passes: Annotated[
-        int, typer.Option(metavar="N", min=1, max=100, help="More take longer and fit better.")
-    ] = 12,
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=100, help="Rounds of fitting.  [default: 4 to adapt, or 12]"
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Decides the random draws.")] = 0,
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Fit the codec's model to a folder of speech.
+    """Fit the codec's model to a folder of speech, and score it beside the shipped one.
 
     Give it to `bss encode` and `bss decode` with --model, and keep it: what it has coded cannot be
     decoded without it.
     """
     from bss.files.models import model_bytes
     from bss.files.speech import read_each, recordings_under
-    from bss.speech.training import fit as training
+    from bss.jobs import train as training
     from bss.speech.vocoder.frames import FRAME_RATE
     from bss.speech.vocoder.mono import whole_frames
+    from bss.views.scores import measure_cells
 
     paths = recordings_under(folder, output)
     with staged([output], force=force, inputs=paths) as stage:
         with progress_bar("Analysing") as progress:
             clips = read_each(paths, lambda audio: whole_frames(audio, audio.rate), progress)
         with progress_bar("Training") as progress:
-            model = training.train(clips, passes=passes, seed=seed, progress=progress)
-        data = model_bytes("articulator", model.arrays)
+            trained = training.train(
+                paths, clips, adapting=adapt, passes=passes, seed=seed, progress=progress
+            )
+        model, data = trained.model, model_bytes("articulator", trained.model.arrays)
         stage.write_bytes(output, data)
     seconds, classes = sum(map(len, clips)) / FRAME_RATE, len(model.mixture.axes)
     if json:
         facts = {"output": output, "model": model.identity, "bytes": len(data), "classes": classes}
-        print_json(facts | {"files": len(paths), "seconds": seconds})
-    else:
-        say(
-            f"Wrote {output}: model {model.identity}, {classes} classes, {len(data) / 1e6:.1f} MB, "
-            f"from {seconds / 60:.1f} minutes of speech."
+        facts |= {"files": len(paths), "seconds": seconds}
+        print_json(facts | {"adapted": trained.adapted, "held_out": trained.held_out})
+        return
+    rows = [
+        [each.bitrate, name, *measure_cells(*scores)]
+        for each in trained.held_out
+        for name, scores in (
+            ("yours", (each.stoi, each.distortion)),
+            ("shipped", (each.shipped_stoi, each.shipped_distortion)),
         )
+    ]
+    table(["b/s", "Model", "STOI", "Distortion"], rows)
+    say(
+        f"Scored on {trained.held_out[0].seconds:.0f} s of your speech, each part by a model made "
+        "without it. Higher STOI and lower distortion are better."
+    )
+    if (lowest := trained.held_out[0]).stoi < lowest.shipped_stoi:
+        say("The shipped model codes this speech better than yours.")
+    origin = "the shipped one adapted to" if trained.adapted else f"{classes} classes fitted to"
+    say(
+        f"Wrote {output}: model {model.identity}, {len(data) / 1e6:.1f} MB, "
+        f"{origin} {seconds / 60:.1f} minutes of speech."
+    )

@@ -48,6 +48,7 @@ def compare(
 
     Each side is a file whose channels are the sources, or a folder in which each file is one
     source, taken at its first channel. Order, gain, sign, delay, length and rate are matched first.
+    Coded speech, which keeps the spectrum but not the waveform, gets STOI in place of SDR.
     """
     from bss.files.sources import expand_folders, open_channels, open_sources
     from bss.scoring.metrics import compare_tracks

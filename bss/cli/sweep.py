@@ -7,7 +7,6 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from bss.cli.app import Force, Json, OutputFolder, app, example, print_json
-from bss.cli.codec import ModelFile
 from bss.errors import BssError
 from bss.files.staging import staged
 from bss.views.terminal import message, progress_bar, say
@@ -38,6 +37,7 @@ def _names(text: str | None, option: str, known: str) -> list[str]:
     epilog=example(
         "bss sweep talk.wav -o sweep",
         "bss sweep clips -o sweep --factors 5,20,80 --blocks 0.1,0.5 --domains envelope",
+        "bss sweep talk.wav -o sweep --bitrates 200,600 --model shipped --model mine.npz",
     )
 )
 def sweep(
@@ -52,7 +52,15 @@ def sweep(
     methods: Annotated[str | None, _list_option(METHODS, "How they are found.")] = None,
     domains: Annotated[str | None, _list_option(DOMAINS, "What they are factors of.")] = None,
     codec2: Annotated[bool, typer.Option(help="Add Codec 2, if it is installed.")] = True,
-    model: ModelFile = None,
+    opus: Annotated[bool, typer.Option(help="Add Opus, at its lowest rates.")] = True,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="A model from `bss train`, or the word shipped. Repeat it to compare models.  "
+            "[default: shipped]",
+        ),
+    ] = None,
     force: Force = False,
     json: Json = False,
 ) -> None:
@@ -74,30 +82,39 @@ def sweep(
 
     import numpy as np
 
-    from bss.files.models import load_model, shipped_model
     from bss.files.speech import recordings_among
     from bss.files.writer import write_audio
     from bss.jobs import sweep as sweeping
     from bss.speech.vocoder.frames import RATE
     from bss.views.sweep import draw_sweep, show_sweep, sweep_csv
 
-    settings, paths = sweeping.settings(*grid, codec2), recordings_among(inputs, output)
+    models, paths = sweeping.named_models(model or []), recordings_among(inputs, output)
+    settings = sweeping.settings(*grid, list(models))
+    settings += sweeping.codec2_settings() if codec2 else []
+    settings += sweeping.opus_settings() if opus else []
     table, plot, original = (output / name for name in ("sweep.csv", "sweep.png", "original.wav"))
-    outputs = [table, plot, original, *(output / f"{each.name}.wav" for each in settings)]
-    with staged(outputs, force=force, inputs=filter(None, [*paths, model])) as stage:
+    outputs = [
+        table,
+        plot,
+        original,
+        *(output / sweeping.audio_name(each, len(models)) for each in settings),
+    ]
+    with staged(outputs, force=force, inputs=[*paths, *map(Path, model or [])]) as stage:
         stage.hold(output)
-        loaded = load_model(model) if model else shipped_model()
         clips, outcomes = sweeping.read_clips(paths), []
         write_audio(stage, {original: np.concatenate(clips)[:, None]}, RATE)
         with progress_bar("Coding") as progress:
-            for outcome, decoded in sweeping.sweep(clips, settings, loaded):
+            for outcome, decoded in sweeping.sweep(clips, settings, models):
                 write_audio(stage, {output / outcome.audio: decoded[:, None]}, RATE)
                 outcomes.append(outcome)
                 progress(len(outcomes) / len(settings))
         stage.write_bytes(table, sweep_csv(outcomes))
         stage.write_bytes(plot, draw_sweep(outcomes))
-    if codec2 and settings[-1].method != "codec2":
+    tried = {each.method for each in settings}
+    if codec2 and "codec2" not in tried:
         message("Codec 2 is not installed (c2enc and c2dec), so it is left out.")
+    if opus and "opus" not in tried:
+        message("This build of PyAV has no libopus, so Opus is left out.")
     if json:
         print_json(outcomes)
     else:

@@ -1,6 +1,6 @@
 """Coding the same speech in many ways, and measuring each."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from bss.errors import BssError
-from bss.files import codec2
+from bss.files import codec2, opus
+from bss.files.models import load_model, shipped_model
 from bss.files.speech import about, open_speech
 from bss.speech.coding.decoder import decoded_frames
 from bss.speech.coding.encoder import check_bitrate, encode, usual_bitrate
@@ -24,6 +25,7 @@ from bss.speech.vocoder.quality import intelligibility, spectral_distortion
 from bss.speech.vocoder.synthesis import synthesise
 
 MOST_SECONDS = 600
+SHIPPED = "shipped"  # stands for the shipped model among paths
 _PCM = 16 * RATE  # b/s
 
 
@@ -31,16 +33,12 @@ _PCM = 16 * RATE  # b/s
 class Setting:
     """One way to code."""
 
-    method: str  # mixture, fa, pca or codec2
+    method: str  # mixture, fa, pca, codec2 or opus
     domain: str | None = None  # envelope or raw
     mode: int | str | None = None  # the bit rate asked for, or Codec 2's name for it
     factors: int | None = None
-    block: float | None = None
-
-    @property
-    def name(self) -> str:
-        layout = f"{self.domain}-{self.factors}x{self.block:g}s" if self.factors else self.mode
-        return f"{self.method}-{layout}"
+    block: float | None = None  # seconds
+    model: str | None = None  # its name, for the methods that work on envelopes
 
 
 @dataclass(frozen=True)
@@ -54,71 +52,109 @@ class Outcome(Setting):
     audio: str = ""  # the file with the decoded clips
 
 
+def named_models(given: Sequence[str]) -> dict[str, Model]:
+    """Load models by path, or the shipped one by name. Each is named by its file's stem.
+
+    Where two stems are alike, each also gets its place in the list.
+    """
+    given = list(dict.fromkeys(given or [SHIPPED]))
+    stems = [Path(path).stem for path in given]
+    if len({stem.casefold() for stem in stems}) < len(stems):
+        stems = [f"{stem}-{place}" for place, stem in enumerate(stems, 1)]
+    models = (shipped_model() if path == SHIPPED else load_model(Path(path)) for path in given)
+    return dict(zip(stems, models, strict=True))
+
+
 def settings(
     bitrates: Sequence[int],
     factors: Sequence[int],
     blocks: Sequence[float],
     methods: Sequence[str],
     domains: Sequence[str],
-    rival: bool,
+    models: Sequence[str],
 ) -> list[Setting]:
-    """Return each distinct setting, or refuse one that cannot be."""
-    for bitrate in bitrates:
+    """Return each distinct setting of our own codec, or refuse one that cannot be."""
+    chosen = []
+    for bitrate, model in product(bitrates, models):
         check_bitrate(bitrate)
-    chosen = [Setting("mixture", "envelope", rate, None, BLOCK / FRAME_RATE) for rate in bitrates]
-    for domain, block, count, method in product(domains, blocks, factors, methods):
-        chosen.append(Setting(method, domain, None, count, block_frames(block, count) / FRAME_RATE))
-    chosen += [Setting("codec2", mode=mode) for mode in (codec2.installed_modes() if rival else ())]
+        chosen.append(Setting("mixture", "envelope", bitrate, None, BLOCK / FRAME_RATE, model))
+    for domain, block, count, method, model in product(domains, blocks, factors, methods, models):
+        seconds, used = block_frames(block, count) / FRAME_RATE, None if domain == "raw" else model
+        chosen.append(Setting(method, domain, None, count, seconds, used))
     return list(dict.fromkeys(chosen))
 
 
+def codec2_settings() -> list[Setting]:
+    """Return a setting for each mode of Codec 2, or none if it is not installed."""
+    return [Setting("codec2", mode=mode) for mode in codec2.installed_modes()]
+
+
+def opus_settings() -> list[Setting]:
+    """Return a setting for each rate of Opus, or none if PyAV lacks it."""
+    return [Setting("opus", mode=bitrate) for bitrate in opus.BITRATES if opus.available()]
+
+
+def audio_name(setting: Setting, models: int) -> str:
+    """Return the name of a setting's file. It holds the model's if there are several `models`."""
+    layout = setting.factors and f"{setting.domain}-{setting.factors}x{setting.block:g}s"
+    model = f"-{setting.model}" if setting.model and models > 1 else ""
+    return f"{setting.method}-{layout or setting.mode}{model}.wav"
+
+
 def sweep(
-    clips: Sequence[np.ndarray], chosen: Sequence[Setting], model: Model
+    clips: Sequence[np.ndarray], chosen: Sequence[Setting], models: Mapping[str, Model]
 ) -> Iterator[tuple[Outcome, np.ndarray]]:
     """Yield each setting's outcome for (samples,) clips at 8 kHz, and the decoded clips joined."""
-    lengths = np.array([len(clip) for clip in clips])
     for setting in chosen:
-        sizes, decoded = zip(*map(_coder(setting, clips, model), clips), strict=True)
-        bitrate = 8 * sum(sizes) * RATE / lengths.sum()
-        stoi, distortion = (
-            _mean(np.array(list(map(measure, clips, decoded))), lengths)
-            for measure in (intelligibility, spectral_distortion)
-        )
+        sizes, decoded = zip(*map(_coder(setting, clips, models), clips), strict=True)
+        bitrate = 8 * sum(sizes) * RATE / sum(map(len, clips))
+        stoi, distortion = measures(clips, decoded)
         outcome = Outcome(
             **vars(setting),
             bitrate=bitrate,
             ratio=_PCM / bitrate,
             stoi=stoi,
             distortion=distortion,
-            audio=f"{setting.name}.wav",
+            audio=audio_name(setting, len(models)),
         )
         yield outcome, np.concatenate(decoded)
 
 
-def _mean(values: np.ndarray, weights: np.ndarray) -> float:
-    known = np.isfinite(values)
-    return float(np.average(values[known], weights=weights[known])) if known.any() else np.nan
+def measures(clips: Sequence[np.ndarray], decoded: Sequence[np.ndarray]) -> tuple[float, float]:
+    """Return STOI and the spectral distortion in dB, as means over the clips by their lengths."""
+    lengths = np.array([len(clip) for clip in clips])
+
+    def mean(measure: Callable[[np.ndarray, np.ndarray], float]) -> float:
+        values = np.array(list(map(measure, clips, decoded)))
+        known = np.isfinite(values)
+        return float(np.average(values[known], weights=lengths[known])) if known.any() else np.nan
+
+    return mean(intelligibility), mean(spectral_distortion)
+
+
+def round_trip(
+    clip: np.ndarray, model: Model, layout: Layout, bitrate: float
+) -> tuple[float, np.ndarray]:
+    """Return the bytes that (samples,) at 8 kHz take in a coded file, and the decoded sound."""
+    data = encode(clip[:, None], RATE, model, layout, bitrate)
+    frames = decoded_frames(unpack(data), model)
+    return len(data), np.concatenate(list(synthesise(frames, len(clip))))
 
 
 def _coder(
-    setting: Setting, clips: Sequence[np.ndarray], model: Model
+    setting: Setting, clips: Sequence[np.ndarray], models: Mapping[str, Model]
 ) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
     """Return a function from a clip to its size in bytes and its decoded sound."""
     if setting.block is None:
-        return partial(codec2.round_trip, mode=str(setting.mode))
+        peer = {"codec2": codec2, "opus": opus}[setting.method]
+        return lambda clip: peer.round_trip(clip, setting.mode)
     layout = Layout(round(setting.block * FRAME_RATE), setting.factors)
-    if setting.domain == "raw" and setting.factors:
-        axes = raw_axes(clips, layout.frames * HOP, setting.factors, setting.method)
-        return partial(raw_round_trip, axes=axes, model=model)
-    model = model.as_pca() if setting.method == "pca" else model
+    if setting.model is None:
+        axes = raw_axes(clips, layout.frames * HOP, setting.factors or 0, setting.method)
+        return partial(raw_round_trip, axes=axes, model=shipped_model())
+    model = models[setting.model].as_pca() if setting.method == "pca" else models[setting.model]
     bitrate = float(setting.mode or usual_bitrate(layout))
-
-    def round_trip(clip: np.ndarray) -> tuple[float, np.ndarray]:
-        data = encode(clip[:, None], RATE, model, layout, bitrate)
-        frames = decoded_frames(unpack(data), model)
-        return len(data), np.concatenate(list(synthesise(frames, len(clip))))
-
-    return round_trip
+    return partial(round_trip, model=model, layout=layout, bitrate=bitrate)
 
 
 def read_clips(paths: Sequence[Path]) -> list[np.ndarray]:

@@ -1,6 +1,6 @@
 """Scoring estimates against references: BSS Eval v3, SI-SDR and the best pairing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bss.errors import BssError
+from bss.scoring import envelopes
 from bss.scoring.delays import find_delays, loudest_excerpts
 from bss.scoring.placement import SHORTEST, Fit, measure, placements
 from bss.signal.base import Progress, Signal
@@ -18,12 +19,13 @@ MAX_REFERENCES = 16
 MAX_ESTIMATES = 64
 LIMIT_DB = 120.0  # beyond this the scores are rounding error
 UNNAMED_MIXTURE = "the mixture"
-MEASURES = ("sdr", "sir", "sar", "si_sdr", "sdr_improvement", "si_sdr_improvement")
+MEASURES = ("sdr", "sir", "sar", "si_sdr", "sdr_improvement", "si_sdr_improvement", "stoi")
+KEPT_DB = 5.0  # no vocoder reaches this SDR
 
 
 @dataclass(frozen=True)
 class Score:
-    """One reference's scores in dB. They are None if it is silent or has no estimate."""
+    """One reference's scores in dB. They are None for silence, no estimate or coded speech."""
 
     reference: str
     estimate: str | None = None
@@ -38,6 +40,7 @@ class Score:
     inverted: bool = False
     span: tuple[int, int] | None = None  # the samples of the reference that were scored
     silent: bool = False  # the reference is, and so it cannot be scored
+    stoi: float | None = None  # up to 1; for coded speech, and for one estimate of one reference
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,17 @@ def compare_tracks(
         scores[sounding[row]] = _score(
             heard, row, fits[index][row], baseline[row] if baseline else None
         )
-        notes += _matching_notes(scores[sounding[row]], heard[row], tracks[index])
+    pairs = {k: (tracks[k], tracks[count + e]) for k, e in enumerate(pairing) if e is not None}
+    if rate and mixture is None and pairs:
+        if coded := _as_coded(scores, pairs, rate):
+            scores = coded
+            notes.append(
+                "The spectrum is kept but not the waveform, as in coded speech, so there is no SDR."
+            )
+        elif len(tracks) == 2:
+            scores = [_with_stoi(scores[0], *pairs[0], rate)]
+    for k, pair in pairs.items():
+        notes += _matching_notes(scores[k], *pair)
     if lacking := [tracks[i].name for i in sounding if pairing[i] is None]:
         notes.append(f"Without an estimate, so not in the mean: {', '.join(lacking)}.")
     if spare := [tracks[i].name for i in fits if i - count not in pairing]:
@@ -144,11 +157,13 @@ def check_counts(references: int, estimates: int) -> None:
 
 
 def decibels(wanted: np.ndarray | float, unwanted: np.ndarray | float) -> np.ndarray:
+    """Return the ratio of two energies in dB, within ±LIMIT_DB."""
     ratio = np.maximum(wanted, 1e-30) / np.maximum(unwanted, 1e-30)
     return np.clip(10 * np.log10(ratio), -LIMIT_DB, LIMIT_DB)
 
 
 def _sdr(fit: Fit) -> np.ndarray:
+    """Return (references,) SDRs: 10 log10(p / (1 - p)), for the share p of energy projected."""
     return decibels(fit.shares, 1 - fit.shares)
 
 
@@ -180,7 +195,8 @@ def _best_fits(
 
 
 def _merit(fit: Fit, reference: int) -> tuple[bool, float]:
-    return fit.credible(reference), _sdr(fit)[reference] - fit.placement.toll
+    """Rank alignments: a credible one first, then by SDR less the penalty for shifting."""
+    return fit.credible(reference), _sdr(fit)[reference] - fit.placement.penalty
 
 
 def _score(references: Sequence[Track], index: int, fit: Fit, baseline: Fit | None) -> Score:
@@ -214,6 +230,34 @@ def _score(references: Sequence[Track], index: int, fit: Fit, baseline: Fit | No
         sdr_improvement=float(_sdr(fit)[index] - _sdr(baseline)[index]),
         si_sdr_improvement=_si_sdr(fit, index) - _si_sdr(baseline, index),
     )
+
+
+def _with_stoi(score: Score, reference: Track, estimate: Track, rate: int) -> Score:
+    stretches = envelopes.excerpts(reference, score.span or (0, len(reference)), rate)
+    return replace(
+        score, stoi=envelopes.mean_stoi(reference, estimate, stretches, score.delay or 0, rate)
+    )
+
+
+def _as_coded(
+    scores: Sequence[Score], pairs: Mapping[int, tuple[Track, Track]], rate: int
+) -> list[Score] | None:
+    """Return STOI in place of the scores, if every estimate is a vocoder's copy of its reference.
+
+    Were only some, they would be failed separations, whose SDR must count in the mean.
+    """
+    if any((scores[k].sdr or 0) > KEPT_DB for k in pairs):
+        return None
+    coded = list(scores)
+    for k, (reference, estimate) in pairs.items():
+        loudest = envelopes.excerpts(reference, (0, min(len(reference), len(estimate))), rate)[0]
+        delay = envelopes.vocoder_delay(reference, estimate, loudest, scores[k].delay or 0, rate)
+        if delay is None:
+            return None
+        span = max(0, -delay), min(len(reference), len(estimate) - delay)
+        matched = Score(reference.name, estimate.name, delay=delay, shift=delay, span=span)
+        coded[k] = _with_stoi(matched, reference, estimate, rate)
+    return coded
 
 
 def _matching_notes(score: Score, reference: Track, estimate: Track) -> list[str]:

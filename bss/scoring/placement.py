@@ -24,7 +24,7 @@ class Placement:
     stop: int
     shift: int = 0  # samples by which the track is moved earlier
     overhang: int = 0  # samples that it runs on after `stop`, being that late even so
-    toll: float = 0.0  # the dB that it must gain to be preferred to leaving the track in place
+    penalty: float = 0.0  # dB of SDR that it must gain over leaving the track in place
 
     def within(self, other: "Placement") -> "Placement":
         return replace(self, start=max(self.start, other.start), stop=min(self.stop, other.stop))
@@ -40,7 +40,7 @@ class Fit:
     joint_share: Callable[[], float]  # by all together, which is costly and often not needed
 
     def credible(self, reference: int) -> bool:
-        """Whether a shift found more than the best of many would between unrelated sounds."""
+        """Whether the shifted track fits better than an unrelated sound would by chance."""
         chance = TAPS / (self.placement.stop - self.placement.start)
         return not self.placement.shift or self.shares[reference] > min(0.7, 16 * chance)
 
@@ -55,8 +55,8 @@ def placements(track: Track, delay: int, length: int) -> list[Placement]:
         return [in_place if len(track) == length else Placement(track, 0, stop, overhang=delay)]
     return [
         in_place,
-        Placement(track, start, stop, delay, toll=1.0),
-        Placement(track, start, stop, delay - LEAD, LEAD, toll=4.0),
+        Placement(track, start, stop, delay, penalty=1.0),
+        Placement(track, start, stop, delay - LEAD, LEAD, penalty=4.0),
     ]
 
 

@@ -72,7 +72,8 @@ def comparison_figure(
             _spectra(figure, top, view, time, loudest)
             close = panel(figure, DETAILS[0], top + UPPER, DETAILS[1], PANEL - 0.17)
             _close_up(close, pair, view, time.rate)
-            _sdr(_panel(figure, DETAILS, top + LOWER), pair.score, view, time)
+            if pair.score.sdr is not None:
+                _sdr(_panel(figure, DETAILS, top + LOWER), pair.score, view, time)
         else:
             heading(figure, top + 0.2, name, pair.lack)
             _single(figure, top, view, REFERENCE, time, loudest, BLUE)

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from bss.kernels.jit import kernel
-from bss.models.pca import pca
+from bss.models.moments import moments
+from bss.models.pca import pca_of_moments
 
 Slope = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The gradient of a loss by the outputs, given the outputs and the rows that they are for."""
@@ -54,22 +55,36 @@ def cross_entropy(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return slope
 
 
+def _random_layers(sizes: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
+    """He's initialisation, with a last layer so small that the outputs start near zero."""
+    layers = []
+    for inputs, outputs in pairwise(sizes):
+        layers.append(rng.standard_normal((inputs + 1, outputs), np.float32) * (2 / inputs) ** 0.5)
+        layers[-1][-1] = 0
+    layers[-1] *= 0.05
+    return layers
+
+
 class Learner:
     """Trains a network by AdamW (Loshchilov and Hutter, ICLR 2019), on data that may change."""
 
-    def __init__(self, sample: np.ndarray, sizes: Sequence[int], rng: np.random.Generator) -> None:
-        """`sample` holds typical inputs, and `sizes` the outputs of each layer."""
+    def __init__(
+        self, sample: np.ndarray, start: Sequence[int] | Network, rng: np.random.Generator
+    ) -> None:
+        """sample: typical (rows, inputs). start: each layer's outputs, or a network to tune."""
         # Neighbouring frames and bands are so alike that descent crawls unless they are whitened.
-        found = pca(sample[:: -(-len(sample) // 20000)].astype(float))
-        spread = np.sqrt(found.variances + 0.3 * found.variances.mean() + 1e-6)
-        self._mean = found.mean.astype(np.float32)
-        self._whiten = (found.axes.T / spread).astype(np.float32)
-        self._layers = []
-        for inputs, outputs in pairwise([len(spread), *sizes]):
-            layer = rng.standard_normal((inputs + 1, outputs), np.float32) * (2 / inputs) ** 0.5
-            layer[-1] = 0
-            self._layers.append(layer)
-        self._layers[-1] *= 0.05
+        principal = pca_of_moments(moments(sample[:: -(-len(sample) // 20000)].astype(float)))
+        spread = np.sqrt(principal.variances + 0.3 * principal.variances.mean() + 1e-6)
+        self._mean = principal.mean.astype(np.float32)
+        self._whiten = (principal.axes.T / spread).astype(np.float32)
+        if isinstance(start, Network):
+            weights, bias = start.layers[0][:-1], start.layers[0][-1]
+            first = [spread[:, None] * principal.axes @ weights, bias + self._mean @ weights]
+            self._layers = [
+                layer.astype(np.float32) for layer in (np.vstack(first), *start.layers[1:])
+            ]
+        else:
+            self._layers = _random_layers([len(spread), *start], rng)
         self._moments = [np.zeros((2, layer.size), np.float32) for layer in self._layers]
         self._rng, self._steps = rng, 0
 

@@ -16,12 +16,28 @@ _COSINES = np.cos(np.outer(np.arange(4), np.linspace(0, np.pi, BANDS)))
 
 
 def recolour(frames: Frames, rng: np.random.Generator, warp: float, colour: float) -> Frames:
-    """Stretch the frequency axis and filter smoothly, by deviations in natural logarithms."""
+    """Change the vocal tract's length and the channel at random.
+
+    warp: the deviation of the log of the factor that stretches the frequency axis.
+    colour: that of four cosine terms in the log of a smooth filter's power.
+    """
     stretch = rng.normal(0, warp)
     change = triangles(CENTRES * np.exp(stretch)) * np.exp(rng.normal(0, colour, 4) @ _COSINES)
     pitch = (frames.pitch - stretch * PER_OCTAVE / np.log(2)).clip(0, PITCH_LEVELS - 3)
     return Frames(
         frames.power @ change.astype(np.float32), frames.voicing, pitch.astype(np.float32)
+    )
+
+
+def retime(frames: Frames, speed: float) -> Frames:
+    """Say the frames `speed` times as fast, and no fewer than 8, interpolating in decibels."""
+    times = np.linspace(0, len(frames) - 1, max(8, round(len(frames) / speed)), endpoint=False)
+    before, after = frames[times.astype(int)], frames[times.astype(int) + 1]
+    share = (times % 1).astype(np.float32)
+    return Frames(
+        before.power ** (1 - share[:, None]) * after.power ** share[:, None],
+        before.voicing + share * (after.voicing - before.voicing),
+        before.pitch + share * (after.pitch - before.pitch),
     )
 
 

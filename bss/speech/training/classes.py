@@ -1,6 +1,6 @@
-"""Training the mixture: code the speech, refit each class to the blocks it won, and again."""
+"""Training the mixture by closed-loop Viterbi EM: code the speech, and refit each class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,20 +14,20 @@ from bss.speech.coding.mixture import (
     SCORE_ROWS,
     SIZE,
     TOP,
+    Mixture,
     mixture_of,
     rebuild,
     score_rows,
 )
-from bss.speech.coding.network import Learner, cross_entropy
-from bss.speech.coding.search import search, selector_inputs
+from bss.speech.coding.network import Learner, Network, cross_entropy
+from bss.speech.coding.search import Coded, search, selector_inputs
+from bss.speech.training.examples import Arrays
 from bss.speech.vocoder.frames import WIDTH
 
 _MEMORY = 0.6  # the share of its statistics that one pass hands to the next
 _RIDGE = 30.0
-_ONE = CONTEXT - 1  # where the context holds its 1, so that products[_ONE, _ONE] counts blocks
+ONE = CONTEXT - 1  # where the context holds its 1, so that products[ONE, ONE] counts blocks
 _SIZES = np.abs(unzigzag(np.arange(2 * TOP + 1)))
-
-Arrays = dict[str, np.ndarray]
 
 
 def fit_mixture(
@@ -39,7 +39,7 @@ def fit_mixture(
 ) -> Arrays:
     """Return the arrays of the mixture and its selector. `draw` gives runs of (blocks, SIZE)."""
     products = np.zeros((classes, CONTEXT + SIZE, CONTEXT + SIZE))
-    moves = np.zeros((classes, classes))
+    transitions = np.zeros((classes, classes))
     seen = 100 * np.exp(-1.6 * _SIZES / 2 ** ((np.arange(SCORE_ROWS)[:, None] - 32) / 8))
     arrays: Arrays = {}
     for turn in range(passes + 1):
@@ -51,26 +51,50 @@ def fit_mixture(
             learner = Learner(np.concatenate(inputs), [hidden, hidden, classes], rng)
             won, contexts = _first_guess(blocks, classes, rng)
         else:
-            mixture, selector, coded = mixture_of(arrays), learner.network, []
-            seen *= _MEMORY
-            for run, step, given in zip(runs, steps, inputs, strict=True):
-                coded.append(search(mixture, run, step, selector(given), 16, paths=3))
-                cells = score_rows(mixture.spread, step)[coded[-1].classes] * len(_SIZES)
-                cells += zigzag(coded[-1].scores.astype(int))
-                seen += np.bincount(cells.ravel(), minlength=seen.size).reshape(seen.shape)
+            mixture = mixture_of(arrays)
+            coded, contexts = code_runs(mixture, learner.network, runs, steps)
             won = np.concatenate([each.classes for each in coded])
-            pairs = zip(coded, steps, strict=True)
-            contexts = np.vstack([rebuild(mixture, c.classes, c.scores, s)[1] for c, s in pairs])
+            seen *= _MEMORY
+            for each, step in zip(coded, steps, strict=True):
+                cells = score_rows(mixture.spread, step)[each.classes] * len(_SIZES)
+                cells += zigzag(each.scores.astype(int))
+                seen += np.bincount(cells.ravel(), minlength=seen.size).reshape(seen.shape)
         products *= _MEMORY if turn > 1 else 0
-        for k in range(classes):
-            rows = np.hstack([contexts[won == k], blocks[won == k]], dtype=float)
-            products[k] += rows.T @ rows
-        moves *= _MEMORY
-        np.add.at(moves, (np.roll(won, 1), won), 1)
-        arrays = _fit_classes(products) | _tables(moves, seen)
+        transitions *= _MEMORY
+        accumulate(products, transitions, won, contexts, blocks)
+        arrays = _fit_classes(products) | _tables(transitions, seen)
         rate = 2e-3 * (1 - turn / (passes + 1))
-        _teach_selector(learner, np.concatenate(inputs), won, arrays["class_counts"], rate)
+        teach_selector(learner, np.concatenate(inputs), won, arrays["class_counts"], rate)
     return arrays | learner.network.arrays("selector")
+
+
+def code_runs(
+    mixture: Mixture, selector: Network, runs: Sequence[np.ndarray], steps: np.ndarray
+) -> tuple[list[Coded], np.ndarray]:
+    """The E-step: code each (blocks, SIZE) run at its step. Also return all (blocks, CONTEXT)."""
+    coded, contexts = [], []
+    for run, step in zip(runs, steps, strict=True):
+        coded.append(search(mixture, run, step, selector(selector_inputs(run, step)), 16, paths=3))
+        contexts.append(rebuild(mixture, coded[-1].classes, coded[-1].scores, step)[1])
+    return coded, np.vstack(contexts)
+
+
+def accumulate(
+    products: np.ndarray,
+    transitions: np.ndarray,
+    won: np.ndarray,
+    contexts: np.ndarray,
+    blocks: np.ndarray,
+) -> None:
+    """Add blocks x with contexts c to the sufficient statistics of the classes that `won` them.
+
+    products: (classes, CONTEXT + SIZE, CONTEXT + SIZE), the sums of [c x]' [c x].
+    transitions: (classes, classes), how often the column's class followed the row's.
+    """
+    for k in np.unique(won):
+        rows = np.hstack([contexts[won == k], blocks[won == k]], dtype=float)
+        products[k] += rows.T @ rows
+    np.add.at(transitions, (np.roll(won, 1), won), 1)
 
 
 def _first_guess(
@@ -85,27 +109,32 @@ def _first_guess(
     contexts = np.zeros((len(blocks), CONTEXT), np.float32)
     contexts[:, : 2 * WIDTH] = np.roll(blocks[:, -2 * WIDTH :], 1, axis=0)
     contexts[:, : 2 * WIDTH] += rng.normal(0, 0.5, (len(blocks), 2 * WIDTH))
-    contexts[:, _ONE] = 1
+    contexts[:, ONE] = 1
     return won, contexts
 
 
 def _fit_classes(products: np.ndarray) -> Arrays:
     """Regress each class's blocks on their contexts, and find the factors of what is left."""
     pooled, parts = products.sum(axis=0), []
-    ridge = _RIDGE * np.diag(np.arange(CONTEXT) != _ONE)
-    for own in products + 5 * pooled / pooled[_ONE, _ONE]:
+    ridge = _RIDGE * np.diag(np.arange(CONTEXT) != ONE)
+    for own in products + 5 * pooled / pooled[ONE, ONE]:
         predictor = np.linalg.solve(own[:CONTEXT, :CONTEXT] + ridge, own[:CONTEXT, CONTEXT:])
-        whole, scale = _eight_bits(predictor)
-        # The context is far from zero, so the constant term must make up for the rounding.
-        predictor[_ONE] += own[_ONE, :_ONE] / own[_ONE, _ONE] @ (predictor - whole * scale)[:_ONE]
-        whole, scale = _eight_bits(predictor)
+        whole, scale = rounded_predictor(predictor, own[ONE, :CONTEXT] / own[ONE, ONE])
         left = np.vstack([-whole * scale, np.eye(SIZE)])
-        covariance = left.T @ own @ left / own[_ONE, _ONE] + 1e-3 * np.eye(SIZE)
-        axes, variances = _factor_axes(Moments(np.zeros(SIZE), covariance, int(own[_ONE, _ONE])))
+        covariance = left.T @ own @ left / own[ONE, ONE] + 1e-3 * np.eye(SIZE)
+        axes, variances = _factor_axes(Moments(np.zeros(SIZE), covariance, int(own[ONE, ONE])))
         parts.append((whole, scale[:, 0], _eight_bits(axes)[0], np.rint(4 * np.log2(variances))))
     kinds = {"predictor": "i1", "predictor_scale": "<f4", "axes": "i1", "spread": "i1"}
     columns = zip(kinds.items(), zip(*parts, strict=True), strict=True)
     return {name: np.array(column, kind) for (name, kind), column in columns}
+
+
+def rounded_predictor(predictor: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (CONTEXT, SIZE) in 8 bits, and its rows' scales, for contexts with this mean."""
+    whole, scale = _eight_bits(predictor)
+    # The context is far from zero, so the constant term must make up for the rounding.
+    constant = predictor[ONE] + mean[:ONE] @ (predictor - whole * scale)[:ONE]
+    return _eight_bits(np.vstack([predictor[:ONE], constant]))
 
 
 def _factor_axes(stats: Moments) -> tuple[np.ndarray, np.ndarray]:
@@ -113,8 +142,8 @@ def _factor_axes(stats: Moments) -> tuple[np.ndarray, np.ndarray]:
     principal = pca_of_moments(stats, FACTORS)
     noise = (principal.total - principal.variances.sum()) / (SIZE - FACTORS)
     start = np.full(SIZE, noise)
-    found = maximum_likelihood(stats, FACTORS, start=start, iterations=2, floor=1e-4)
-    span = np.linalg.qr(found.loadings)[0]
+    analyser = maximum_likelihood(stats, FACTORS, start=start, iterations=2, floor=1e-4)
+    span = np.linalg.qr(analyser.loadings)[0]
     inside = pca_of_moments(
         Moments(np.zeros(FACTORS), span.T @ stats.covariance @ span, stats.count)
     )
@@ -126,18 +155,18 @@ def _eight_bits(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.rint(matrix / scale), scale
 
 
-def _tables(moves: np.ndarray, seen: np.ndarray) -> Arrays:
+def _tables(transitions: np.ndarray, seen: np.ndarray) -> Arrays:
     either_sign = seen + seen[:, zigzag(-unzigzag(np.arange(len(_SIZES))))]
     return {
-        "class_counts": frequencies(moves + 0.3).astype("<i4"),
+        "class_counts": frequencies(transitions + 0.3).astype("<i4"),
         "score_counts": frequencies(50 * either_sign + 100 / (1 + _SIZES) ** 2 + 1).astype("<i4"),
     }
 
 
-def _teach_selector(
+def teach_selector(
     learner: Learner, inputs: np.ndarray, won: np.ndarray, counts: np.ndarray, rate: float
 ) -> None:
-    """The search adds the odds of a class after the last one, so the network learns the rest."""
+    """Train for one epoch, so that softmax(output + log P(class | last class)) predicts `won`."""
     odds, before = np.log(counts, dtype=np.float32), np.roll(won, 1)
     learner.epoch(
         inputs, lambda out, rows: cross_entropy(out + odds[before[rows]], won[rows]), rate

@@ -1,24 +1,15 @@
 """How close decoded speech is to the original. Both are (samples,) at 8 kHz, and aligned."""
 
-import warnings
-
 import numpy as np
-from pystoi import stoi
 
+from bss.scoring.envelopes import stoi
 from bss.speech.vocoder.analysis import analyse
 from bss.speech.vocoder.frames import RATE
 
 
 def intelligibility(original: np.ndarray, decoded: np.ndarray) -> float:
     """Return STOI (Taal and others, 2011), or NaN with less than 0.4 s of sound."""
-    if len(original) < 0.4 * RATE or not (scale := original.std(dtype=float)):
-        return np.nan
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Not enough STFT frames")
-        try:
-            return float(stoi(original / scale, decoded / scale, RATE))
-        except RuntimeWarning:
-            return np.nan
+    return stoi(original, decoded, RATE)
 
 
 def spectral_distortion(original: np.ndarray, decoded: np.ndarray) -> float:

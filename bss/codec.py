@@ -125,6 +125,7 @@ class FactorShapes:
 def factor_shapes(
     factors: int = USUAL_FACTORS, block: float = USUAL_BLOCK, *, model: AnyModel = None
 ) -> FactorShapes:
+    """Return what each of `factors` scores does to a block of `block` seconds."""
     loaded, frames = _model(model), block_frames(block, factors)
     deviations = 2 ** (factor_spread(loaded.arrays["spectrum"], frames, factors) / 8)
     values = loaded.basis(frames, factors).values(np.vstack([0 * deviations, np.diag(deviations)]))

@@ -10,12 +10,14 @@ import soxr
 from speech_files import FROZEN, RATE, WORDS, decibels, speech, word
 
 import bss
-from bss.files.models import read_arrays
+from bss.files.models import read_arrays, shipped_model
 from bss.speech.training import fit
 from bss.speech.training.examples import cut_runs
 from bss.speech.vocoder.analysis import analyse
 from bss.speech.vocoder.quality import intelligibility
-from bss.speech.words import classifier as words
+from bss.speech.words.classifier import WordModel
+from bss.speech.words.segments import examples_in, take_frames
+from bss.speech.words.training import train_words
 
 
 @pytest.fixture(autouse=True)
@@ -161,51 +163,110 @@ def new_words(count=3):
     return labels, [f"{index}.wav" for index in range(len(labels))]
 
 
+def take(labels, pause=0.5):
+    """Words of 0.45 s, with half a pause on either side of each."""
+    said = (speech(0.45, *WORDS[label]) * np.hanning(3600) ** 0.3 for label in labels)
+    return np.concatenate([np.pad(each, round(pause * RATE / 2)) for each in said])
+
+
 @pytest.mark.parametrize("classifier", ["network", "lda"])
 def test_words_are_learnt_amid_noise_at_any_level(cli, folder, classifier):
     rng = np.random.default_rng(0)
     for label in WORDS:
         (folder / "words" / label).mkdir(parents=True)
-        for index in range(3):
-            sf.write(f"words/{label}/{index}.wav", word(label, rng), RATE, "FLOAT")
+        sf.write(f"words/{label}/once.wav", word(label, rng), RATE, "FLOAT")
+        sf.write(f"words/{label}/twice.wav", take([label] * 2), RATE, "FLOAT")
     report = cli(
         "words", "train", "words", "-o", "w.npz", "--classifier", classifier, "--json"
     ).json
-    assert (report["accuracy"], report["confusion"]) == (1, (3 * np.eye(3)).tolist())
+    assert (report["examples"], report["accuracy"], report["rejected"]) == (9, 1, [0, 0, 0])
+    assert report["confusion"] == (3 * np.eye(3)).tolist()
+    assert np.load("w.npz")["bss_word_model"] == 2
     labels, files = new_words()
     answers = cli("words", "classify", "w.npz", *files, "--json").json
     assert [answer["label"] for answer in answers] == labels
     assert all(0.5 < each["confidence"] <= 1 and len(each["scores"]) == 20 for each in answers)
-    answers = cli("words", "classify", "w.npz", "words", "--json").json
-    assert [answer["label"] for answer in answers] == sorted(list(WORDS) * 3)
+
+    (folder / "words/zwölf/once.wav").rename("words/=first/misfiled.wav")
+    (folder / "words/other").mkdir()
+    sf.write("words/other/hiss.wav", rng.normal(0, 0.1, RATE), RATE)
+    shown = cli("words", "classify", "w.npz", "words").out
+    assert "Accuracy: 88.9% of 9 words; 1 got a wrong label and 0 none." in shown
+    assert "100.0% got no label" in shown
+    ran = cli("words", "classify", "w.npz", "words/zwölf", "--json")
+    assert (ran.json[0]["expected"], "100.0% of 2 words" in ran.err) == ("zwölf", True)
 
 
 def test_cross_validation_holds_out_every_variant_of_an_example():
     rng = np.random.default_rng(0)
-    scraps = [speech(0.4, i % 3, 0.4 + 0.3 * i)[:, None] for i in rng.permutation(24)]
-    heard = [words.spoken_word(scrap, RATE) for scrap in scraps]
-    _, found = words.train_words({"a": heard[:12], "b": heard[12:]}, folds=2)
-    assert found.accuracy < 0.8  # the labels mean nothing
+    scraps = [speech(0.4, i % 3, 0.4 + 0.3 * i)[:, None] for i in rng.permutation(12)]
+    heard = [examples_in(take_frames(scrap, RATE))[0] for scrap in scraps]
+    _, validation = train_words({"a": heard[:6], "b": heard[6:]}, shipped_model().mixture, folds=2)
+    assert validation.accuracy < 0.8  # the labels mean nothing
 
 
 @pytest.mark.parametrize("name", ["words-network.npz", "words-lda.npz"])
-def test_frozen_word_models_still_know_their_words(cli, name):
+def test_word_models_of_version_1_keep_their_answers(cli, name):
     labels, files = new_words(1)
     shown = cli("words", "classify", FROZEN / name, *files).out.splitlines()[2:]
     assert [line.split()[1] for line in shown] == labels
     scores = cli("words", "classify", FROZEN / name, files[0], "--json").json[0]["scores"]
     assert scores[:3] == pytest.approx([23.36, -4.36, -0.46], abs=0.3)
+    sf.write("two.wav", np.r_[take([labels[0]]), 0.1 * take([labels[1]])], RATE, "FLOAT")
+    ran = cli("words", "classify", FROZEN / name, "two.wav", "talk.wav", "--json")
+    assert [len(answer["words"]) for answer in ran.json] == [1, 1]
+    assert ran.json[0]["label"] == labels[0] and ran.json[1]["label"] in labels
+    assert "version 1" in ran.err
 
 
-@pytest.mark.parametrize("hush", [0, 1e-3, 0.1])
-def test_silence_around_the_noise_around_a_word_changes_nothing(hush):
+def classified(cli, *sounds):
+    """Return the answers of the stored model of version 2."""
+    for index, sound in enumerate(sounds):
+        sf.write(f"{index}.wav", sound, RATE, "FLOAT")
+    files = (f"{index}.wav" for index in range(len(sounds)))
+    return cli("words", "classify", FROZEN / "words-2.npz", *files, "--json").json
+
+
+def test_a_sound_that_is_none_of_the_words_gets_no_label(cli):
+    rng, time = np.random.default_rng(0), np.arange(RATE) / RATE
+    hiss, knock = rng.normal(0, 0.1, RATE), rng.normal(0, 0.1, RATE) * np.exp(-30 * time)
+    chord = sum(np.sin(2 * np.pi * hertz * time) for hertz in (262, 330, 392)) * np.exp(-4 * time)
+    scraps = [speech(0.45, voice, start) for voice in range(3) for start in (4, 5.5)]
+    answers = classified(cli, hiss, knock, chord, speech(3, 2), *scraps)
+    assert [word["label"] for each in answers for word in each["words"] if word["label"]] == []
+    assert [each["label"] for each in answers] == [None] * 10
+    assert all(each["guess"] in WORDS and each["confidence"] < 0.7 for each in answers)
+
+
+@pytest.mark.parametrize("pause", [0, 0.2, 0.6])
+def test_a_take_of_several_words_gives_each_with_its_times(cli, pause):
+    labels = [*WORDS, "zwölf"]
+    several, repeated = classified(cli, take(labels, pause), take(["zwölf"] * 3, pause))
+    assert (several["label"], repeated["label"]) == (None, "zwölf")
+    assert [word["label"] for word in several["words"]] == labels
+    middles = [(word["start"] + word["end"]) / 2 for word in several["words"]]
+    assert middles == pytest.approx((np.arange(4) + 0.5) * (0.45 + pause), abs=0.12)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-2, 0.2])
+def test_a_word_said_twenty_times_is_twenty_examples_and_a_click_is_none(noise):
     rng = np.random.default_rng(0)
-    model = words.WordModel.of(read_arrays(FROZEN / "words-network.npz", "word"))
+    for label in WORDS:
+        sound = np.concatenate([take([label], 1) * rng.uniform(0.5, 1) for _ in range(20)])
+        sound[:: round(1.45 * RATE)] = np.abs(sound).max()
+        sound += rng.normal(0, noise * sound.std(), len(sound))
+        assert len(examples_in(take_frames(sound[:, None], RATE))) == 20
+
+
+@pytest.mark.parametrize("outside", [0, 1e-3, 0.1])
+def test_silence_around_the_noise_around_a_word_changes_nothing(outside):
+    rng = np.random.default_rng(0)
+    model = WordModel.of(read_arrays(FROZEN / "words-network.npz", "word"))
     for label in WORDS:
         noisy = np.pad(speech(0.45, *WORDS[label]), 4000)
         noisy += rng.normal(0, deviation := noisy.std() / 3, len(noisy))
-        padded = np.pad(noisy, 6000) + rng.normal(0, hush * deviation, len(noisy) + 12000)
-        near, far = (model.classify(words.spoken_word(x[:, None], RATE)) for x in (noisy, padded))
+        padded = np.pad(noisy, 6000) + rng.normal(0, outside * deviation, len(noisy) + 12000)
+        near, far = (model.classify(take_frames(x[:, None], RATE)) for x in (noisy, padded))
         assert far.label == label
         assert decibels(far.scores - near.scores, near.scores) < -15
 
@@ -213,12 +274,14 @@ def test_silence_around_the_noise_around_a_word_changes_nothing(hush):
 def test_what_is_no_word_or_no_word_model_is_refused(cli):
     model = FROZEN / "words-lda.npz"
     sf.write("silent.wav", np.zeros(RATE), RATE)
-    sf.write("long.wav", np.tile(speech(), 11), RATE)
+    sf.write("long.wav", np.zeros(601_000), 1000)
     assert (
         "silent.wav: The audio is silent" in cli("words", "classify", model, "silent.wav").refusal
     )
-    assert "longer than 30 s" in cli("words", "classify", model, "long.wav").refusal
+    assert "longer than 600 s" in cli("words", "classify", model, "long.wav").refusal
     assert "no word model" in cli("words", "classify", "talk.wav", "talk.wav").refusal
     arrays = read_arrays(model, "word")
     np.savez("bad.npz", bss_word_model=1, **arrays | {"labels": arrays["labels"][:3]})
     assert "not those of a word model" in cli("words", "classify", "bad.npz", "talk.wav").refusal
+    np.savez("new.npz", bss_word_model=3, **arrays)
+    assert "update bss" in cli("words", "classify", "new.npz", "talk.wav").refusal

@@ -14,9 +14,9 @@ from bss.speech.coding import search as beam
 from bss.speech.coding.contour import _trellis
 from bss.speech.coding.factors import basis_of, block_covariance
 from bss.speech.coding.mixture import SIZE, TOP, rebuild, score_rows, step_size
-from bss.speech.coding.network import Learner
+from bss.speech.coding.network import Trainer
 from bss.speech.coding.search import search, selector_inputs
-from bss.speech.vocoder.analysis import _GLIDE, _cheapest_path, _smooth_power, analyse
+from bss.speech.vocoder.analysis import _TRANSITION, _smooth_power, _viterbi, analyse
 from bss.speech.vocoder.frames import NOMINAL, PITCH_LEVELS, WIDTH, from_values, hertz, to_values
 from bss.speech.vocoder.synthesis import _harmonics, synthesise
 
@@ -53,17 +53,17 @@ def test_power_is_averaged_over_a_fractional_width_and_mirrored_at_the_ends():
 
 def test_the_pitch_tracker_is_viterbi_with_a_linear_transition_cost():
     rng, levels = np.random.default_rng(0), np.arange(PITCH_LEVELS)
-    matches, trust = rng.standard_normal((30, 2 * PITCH_LEVELS), np.float32), rng.random(30, "f")
+    matches, weights = rng.standard_normal((30, 2 * PITCH_LEVELS), np.float32), rng.random(30, "f")
     own, octave = np.hsplit(matches, 2)
     total, sources = np.zeros(PITCH_LEVELS), []
-    for local in trust[:, None] * (0.4 * octave.clip(0) - own):
-        arriving = total + _GLIDE * np.abs(levels[:, None] - levels)
+    for local in weights[:, None] * (0.4 * octave.clip(0) - own):
+        arriving = total + _TRANSITION * np.abs(levels[:, None] - levels)
         total = arriving.min(axis=1) + local
         sources.append(arriving.argmin(axis=1))
     path = [total.argmin()]
     for source in sources[:0:-1]:
         path.append(source[path[-1]])
-    assert _cheapest_path(matches, trust).tolist() == path[::-1]
+    assert _viterbi(matches, weights).tolist() == path[::-1]
 
 
 def test_harmonics_are_a_sum_of_sinusoids_whose_gains_move_linearly():
@@ -187,7 +187,10 @@ def test_the_search_is_the_m_algorithm_on_error_plus_the_price_of_bits(step):
     paths = [(0, START, [0], [])]
     for block, own in zip(blocks, odds, strict=True):
         ranks = np.array(
-            [beam.DOUBT * p[0] + np.log(2) * mixture.class_bits[p[2][-1]] - own for p in paths]
+            [
+                beam.PATH_PENALTY * p[0] + np.log(2) * mixture.class_bits[p[2][-1]] - own
+                for p in paths
+            ]
         ).ravel()
         moves = [m for m in ranks.argsort()[:8] if ranks[m] < ranks.min() + beam.MOVE_BEAM]
         paths = [extended(paths[move // len(own)], move % len(own), block) for move in moves]
@@ -227,7 +230,7 @@ def test_a_network_learns_what_no_line_can():
     rng = np.random.default_rng(0)
     inputs = rng.normal(5, 2, (4000, 2)).astype(np.float32)
     wanted = np.abs(inputs[:, :1] - inputs[:, 1:])
-    learner = Learner(inputs, [16, 16, 1], rng)
+    trainer = Trainer(inputs, [16, 16, 1], rng)
     for _ in range(30):
-        learner.epoch(inputs, lambda out, rows: out - wanted[rows], 0.01)
-    assert np.std(learner.network(inputs) - wanted) < 0.1 * wanted.std()
+        trainer.epoch(inputs, lambda out, rows: out - wanted[rows], 0.01)
+    assert np.std(trainer.network(inputs) - wanted) < 0.1 * wanted.std()

@@ -9,7 +9,7 @@ import typer
 from bss.cli.app import Force, Json, app, example, print_json
 from bss.cli.codec import output_file
 from bss.files.staging import staged
-from bss.views.terminal import progress_bar, say, table
+from bss.views.terminal import message, progress_bar, say
 
 TRAIN, CLASSIFY = (
     "bss words train digits -o digits.npz",
@@ -44,33 +44,39 @@ def train(
     force: Force = False,
     json: Json = False,
 ) -> None:
-    """Learn words from recordings of one word each."""
-    from bss.files.models import model_bytes
+    """Learn words from recordings.
+
+    A recording may hold its word many times, with half a second between.
+    """
+    from bss.files.models import model_bytes, shipped_model
     from bss.files.speech import labelled_recordings, read_each
-    from bss.speech.words.classifier import check_labels, spoken_word, train_words
+    from bss.speech.words.segments import examples_in, take_frames
+    from bss.speech.words.training import check_labels, train_words
+    from bss.views.words import show_validation
 
     groups = labelled_recordings(folder, output)
-    check_labels({label: len(group) for label, group in groups.items()})
+    check_labels(len(groups))
     paths = [path for group in groups.values() for path in group]
     with staged([output], force=force, inputs=paths) as stage:
         with progress_bar("Analysing") as progress:
-            heard = iter(read_each(paths, lambda audio: spoken_word(audio, audio.rate), progress))
-        examples = {label: [next(heard) for _ in group] for label, group in groups.items()}
+            takes = iter(read_each(paths, lambda a: examples_in(take_frames(a, a.rate)), progress))
+        examples = {
+            label: [word for _ in group for word in next(takes)] for label, group in groups.items()
+        }
         with progress_bar("Training") as progress:
-            model, found = train_words(
-                examples, linear=classifier is Classifier.LDA, seed=seed, progress=progress
+            model, validation = train_words(
+                examples,
+                shipped_model().mixture,
+                linear=classifier is Classifier.LDA,
+                seed=seed,
+                progress=progress,
             )
         stage.write_bytes(output, model_bytes("word", model.arrays()))
     if json:
-        print_json({"output": output, **vars(found)})
-        return
-    rows = zip(found.labels, found.confusion.tolist(), strict=True)
-    table(["Said \\ heard", *found.labels], [[label, *row] for label, row in rows])
-    say(
-        f"Cross-validated accuracy: {found.accuracy:.1%} of {found.examples} examples, "
-        f"in {found.folds} folds. Expect less from new speakers."
-    )
-    say(f"Wrote {output}.")
+        print_json({"output": output, **vars(validation)})
+    else:
+        show_validation(validation)
+        say(f"Wrote {output}.")
 
 
 @words.command(epilog=example(CLASSIFY))
@@ -84,20 +90,33 @@ def classify(
     ],
     json: Json = False,
 ) -> None:
-    """Give the label of the word in each recording, and a confidence."""
+    """Name the words in each recording, with their times and a confidence.
+
+    A sound that is none of the words gets no label. For a folder with a subfolder for each label,
+    the accuracy is reported too.
+    """
     from bss.files.models import read_arrays
-    from bss.files.speech import about, read_each, recordings_among
-    from bss.speech.words.classifier import WordModel, spoken_word
+    from bss.files.speech import about, read_each, recordings_with_labels
+    from bss.speech.words.classifier import WordModel
+    from bss.speech.words.segments import take_frames
+    from bss.views.words import accuracy_lines, show_answers
 
     with about(model):
         loaded = WordModel.of(read_arrays(model, "word"))
-    paths = recordings_among(files, model)
+    labelled = (
+        each for path in files for each in recordings_with_labels(path, loaded.labels, model)
+    )
+    paths, expected = zip(*labelled, strict=True)
     with progress_bar("Listening") as progress:
-        answers = read_each(paths, lambda a: loaded.classify(spoken_word(a, a.rate)), progress)
-    rows = list(zip(paths, answers, strict=True))
+        answers = read_each(paths, lambda a: loaded.classify(take_frames(a, a.rate)), progress)
+    if not loaded.verifier:
+        message(f"{model} is of version 1, which labels any sound; train it again to change that.")
     if json:
-        print_json([{"file": path, **vars(answer)} for path, answer in rows])
-    else:
-        table(
-            ["File", "Label", "Confidence"], [[p, a.label, f"{a.confidence:.0%}"] for p, a in rows]
+        rows = zip(paths, expected, answers, strict=True)
+        print_json(
+            [{"file": path, **vars(answer), "expected": name} for path, name, answer in rows]
         )
+    else:
+        show_answers(paths, answers)
+    for line in accuracy_lines(expected, answers, loaded.labels):
+        (message if json else say)(line)

@@ -16,7 +16,7 @@ from bss.errors import BssError
 from bss.files.reader import check_readable
 from bss.speech.coding.model import Model
 
-VERSIONS = {"articulator": 1, "word": 1}
+VERSIONS = {"articulator": 1, "word": 2}  # that are written; every earlier one is read too
 MOST_BYTES = 1 << 26  # of a file, and of its arrays once unpacked
 MOST_ARRAYS = 64
 
@@ -57,7 +57,7 @@ def read_arrays(path: Path, kind: str) -> dict[str, np.ndarray]:
         version = int(arrays.pop(f"bss_{kind}_model").item())
     except _FAULTS:
         raise foreign from None
-    if version != VERSIONS[kind]:
+    if not 1 <= version <= VERSIONS[kind]:
         raise BssError(f"{path} is in version {version} of the model format; update bss.")
     return arrays
 

@@ -1,7 +1,7 @@
 """Reading speech: coded files, and folders of recordings to learn from."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -61,13 +61,31 @@ def recordings_among(paths: Sequence[Path], output: Path) -> list[Path]:
 
 def labelled_recordings(folder: Path, output: Path) -> dict[str, list[Path]]:
     """Return the recordings under each subfolder, by its name."""
-    found: dict[str, list[Path]] = {}
+    groups: dict[str, list[Path]] = {}
     for path in recordings_under(folder, output):
         label, *rest = path.relative_to(folder).parts
         if not rest:
             raise BssError(f"{path} has no label; move it into a subfolder named after its word.")
-        found.setdefault(label, []).append(path)
-    return found
+        groups.setdefault(label, []).append(path)
+    return groups
+
+
+def recordings_with_labels(
+    path: Path, labels: Collection[str], output: Path
+) -> list[tuple[Path, str | None]]:
+    """Return the recordings at a path, each with the name of the folder that labels it, if any.
+
+    A folder labels its recordings if it is named after a label, or lies beside one that is.
+    """
+    if not path.is_dir():
+        return [(path, None)]
+    files = recordings_under(path, output)
+    folders = (file.parent.relative_to(path).parts for file in files)
+    names = [parts[0] if parts else None for parts in folders]
+    if not any(name in labels for name in names):
+        own = path.resolve().name
+        names = [own if own in labels else None] * len(files)
+    return list(zip(files, names, strict=True))
 
 
 def read_each(paths: Sequence[Path], take: Callable[[AudioFile], T], progress: Progress) -> list[T]:

@@ -38,6 +38,8 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Trained:
+    """A model, and its scores at each of BITRATES."""
+
     model: Model
     adapted: bool  # from the shipped model, and not fitted from nothing
     held_out: list[HeldOut]

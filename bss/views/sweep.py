@@ -31,6 +31,7 @@ def _models(outcomes: Sequence[Outcome]) -> list[str]:
 
 
 def show_sweep(outcomes: Sequence[Outcome]) -> None:
+    """Print a row for each outcome."""
     several = bool(_models(outcomes))
     columns = ["On", "Mode", "Factors", "Block", "b/s", "Ratio", "STOI", "Distortion"]
     table(
@@ -52,6 +53,7 @@ def show_sweep(outcomes: Sequence[Outcome]) -> None:
 
 
 def sweep_csv(outcomes: Sequence[Outcome]) -> bytes:
+    """Return CSV with a column for each field of `Outcome`."""
     columns = [field.name for field in fields(Outcome)]
     return to_csv(columns, [list(row.values()) for row in plain(outcomes)])
 

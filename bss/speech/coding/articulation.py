@@ -28,7 +28,7 @@ SHARPEN = 0.25  # of the difference between an envelope and a blurred copy of it
 
 @dataclass(frozen=True)
 class Articulation:
-    """Change it with `dataclasses.replace`, or in place."""
+    """Speech as factor scores, pitch and gain. Edit it in place or by `dataclasses.replace`."""
 
     scores: np.ndarray  # (blocks, factors)
     pitch: np.ndarray  # (frames,) in Hz, at 100 frames a second
@@ -50,6 +50,7 @@ Part = tuple[np.ndarray, np.ndarray, Level]
 
 
 def analyse_part(frames: Frames, model: Model, layout: Layout) -> Part:
+    """Return a segment's unquantised (blocks, factors) scores, (frames,) pitch and level."""
     level = measure_level(frames)
     nominal = frames.scaled(level.gain(len(frames)) if level.index else 0)
     return (
@@ -60,6 +61,7 @@ def analyse_part(frames: Frames, model: Model, layout: Layout) -> Part:
 
 
 def assemble(parts: Iterator[Part], model: Model, layout: Layout, samples: int) -> Articulation:
+    """Join the segments of `samples` samples at 8 kHz, with the gains that restore their level."""
     columns = []
     for scores, pitch, level in parts:
         frames = frames_of_scores(model, layout.frames, scores, pitch)

@@ -13,6 +13,8 @@ JUMPS = 2 * PITCH_LEVELS - 1
 
 
 class Grid(NamedTuple):
+    """Where pitch knots may stand."""
+
     unit: int  # pitch levels between a knot's possible heights
     span: int  # frames between knots
     weight: float  # bits that an error of one unit in a typical frame is worth
@@ -30,15 +32,18 @@ def knot_count(frames: int, grid: Grid) -> int:
     return -(-frames // BLOCK) * BLOCK // grid.span
 
 
-def choose_knots(frames: Frames, grid: Grid, bits: np.ndarray, care: float = 1.0) -> np.ndarray:
-    """Return the knots' heights for frames at the nominal level.
+def choose_knots(
+    frames: Frames, grid: Grid, bits: np.ndarray, error_weight: float = 1.0
+) -> np.ndarray:
+    """Return (1 + knots,) heights in the grid's units, for frames at the nominal level.
 
     bits: (knots, JUMPS), the cost of each jump to each knot after the first.
+    error_weight: multiplies what an error in pitch costs, against bits.
     """
-    heard = np.sqrt(frames.energy / NOMINAL) * (frames.voicing - 0.3).clip(0) ** 2
+    audibility = np.sqrt(frames.energy / NOMINAL) * (frames.voicing - 0.3).clip(0) ** 2
     target, weight = (
         fill(column, BLOCK).reshape(-1, grid.span)
-        for column in (frames.pitch / grid.unit, care * grid.weight * heard)
+        for column in (frames.pitch / grid.unit, error_weight * grid.weight * audibility)
     )
     moves = np.ascontiguousarray(bits[:, zigzag(np.arange(1 - grid.heights, grid.heights))])
     return _trellis(moves, target, weight, np.float32(12 / grid.unit))
@@ -52,7 +57,11 @@ def pitch_track(knots: np.ndarray, grid: Grid, frames: int) -> np.ndarray:
 
 @kernel
 def _trellis(moves: np.ndarray, target: np.ndarray, weight: np.ndarray, cap: float) -> np.ndarray:
-    """The path with the least bits plus weighted, capped squared distance from the target."""
+    """Return (1 + knots,) heights with the least bits + sum weight min(|line - target|, cap)^2.
+
+    moves: (knots, 2 heights - 1), the bits of each jump from the lowest up.
+    target, weight: (knots, span), for the frames that lead to each knot.
+    """
     (count, span), size = target.shape, (moves.shape[1] + 1) // 2
     heights = np.arange(size).astype(np.float32)
     total, best = np.zeros(size, np.float32), np.empty(size, np.float32)

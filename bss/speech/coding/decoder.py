@@ -21,6 +21,7 @@ def decoded_frames(container: Container, model: Model) -> Iterator[Frames]:
 
 
 def _frames(segment: Segment, model: Model, layout: Layout) -> Frames:
+    """Return a segment's frames: dequantised, refined, and restored to the input's level."""
     if (content := segment.content) is None:
         nothing = np.zeros((segment.frames, BANDS), np.float32)
         return Frames(nothing, nothing[:, 0], nothing[:, 0])
@@ -40,6 +41,7 @@ def _frames(segment: Segment, model: Model, layout: Layout) -> Frames:
 
 
 def decoded_articulation(container: Container, model: Model) -> Articulation:
+    """Return the scores, pitch and gain of a file with fixed factors, or refuse any other."""
     layout, segments = parse(container, model)
     if (factors := layout.factors) is None:
         raise BssError(

@@ -37,7 +37,7 @@ _HALVING = 14  # steps that halve the bits, roughly
 
 
 def usual_bitrate(layout: Layout) -> float:
-    """With a fixed number of factors: enough for the pitch, and three bits for each score."""
+    """Return the default in b/s. With fixed factors it is the pitch and three bits a score."""
     if layout.factors is None:
         return USUAL_BITRATE
     needed = 55 + 3 * layout.factors * FRAME_RATE / layout.frames
@@ -45,6 +45,7 @@ def usual_bitrate(layout: Layout) -> float:
 
 
 def check_bitrate(bitrate: float) -> None:
+    """Refuse a rate in b/s that the format does not allow."""
     if not LOWEST_BITRATE <= bitrate <= HIGHEST_BITRATE:
         raise BssError(
             f"The bit rate must be {LOWEST_BITRATE} to {HIGHEST_BITRATE} b/s, not {bitrate:g}."
@@ -91,15 +92,18 @@ def encode(
 
 
 def _affordable_knots(
-    frames: Frames, grid: int, bits: np.ndarray, budget: float, care: float = 1.0
+    frames: Frames, grid: int, bits: np.ndarray, budget: float, error_weight: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return knots and their jumps' symbols. Music would spend the whole budget on its pitch."""
+    """Return knots and their jumps' symbols, within 42% of a budget in bits.
+
+    Music would otherwise spend it all on its pitch.
+    """
     while True:
-        knots = choose_knots(frames, GRIDS[grid], bits, care)
+        knots = choose_knots(frames, GRIDS[grid], bits, error_weight)
         jumps = zigzag(np.diff(knots))
-        if care < 0.01 or bits[np.arange(len(jumps)), jumps].sum() <= 0.42 * budget:
+        if error_weight < 0.01 or bits[np.arange(len(jumps)), jumps].sum() <= 0.42 * budget:
             return knots, jumps
-        care /= 2
+        error_weight /= 2
 
 
 def _mixture_attempts(
@@ -110,8 +114,8 @@ def _mixture_attempts(
     bitrate = max(budget, 1) * FRAME_RATE / len(frames)
     grid = bisect((260, 850), bitrate)
     step = int(np.clip(72 - 13 * np.log2(bitrate / 200), _FINEST, STEPS - 1))
-    odds = model.selector(selector_inputs(blocks, step))
-    coded = search(model.mixture, blocks, step, odds, _QUICK)
+    logits = model.selector(selector_inputs(blocks, step))
+    coded = search(model.mixture, blocks, step, logits, _QUICK)
 
     prices = model.pitch_bits[grid]
     rows = layout.pitch_rows(model, coded.classes, grid, len(frames))
@@ -126,13 +130,13 @@ def _mixture_attempts(
         if abs(step - before) <= 2:
             break
         if abs(change) > 10:
-            odds = model.selector(selector_inputs(blocks, step))
-        bits = search(model.mixture, blocks, step, odds, _QUICK, side=side).bits
+            logits = model.selector(selector_inputs(blocks, step))
+        bits = search(model.mixture, blocks, step, logits, _QUICK, side=side).bits
     spare = min(3 + 0.6 * budget / len(blocks), budget / 20)
     for attempt in range(7):
         plan = bits * (max(budget - spare * (1 + attempt**2), 1) / bits.sum())
         coded = search(
-            model.mixture, blocks, step, odds, _THOROUGH, paths=_PATHS, side=side, plan=plan
+            model.mixture, blocks, step, logits, _THOROUGH, paths=_PATHS, side=side, plan=plan
         )
         yield Content(step, coded.classes, coded.scores, grid, knots), coded.bits.sum()
         bits, step = coded.bits, min(step + attempt**2 // 2, STEPS - 1)

@@ -27,11 +27,12 @@ def frequencies(counts: np.ndarray) -> np.ndarray:
 
 
 def cumulative(whole: np.ndarray) -> np.ndarray:
+    """Return the (..., symbols + 1) table for (..., symbols) counts from `frequencies`."""
     return np.insert(whole.cumsum(axis=-1, dtype=np.int64), 0, 0, axis=-1)
 
 
 def lengths(table: np.ndarray) -> np.ndarray:
-    """Return each symbol's cost in bits."""
+    """Return each symbol's cost in bits, (..., symbols), by a (..., symbols + 1) table."""
     return (PRECISION - np.log2(np.diff(table))).astype(np.float32)
 
 
@@ -41,6 +42,7 @@ def zigzag(numbers: np.ndarray) -> np.ndarray:
 
 
 def unzigzag(symbols: np.ndarray) -> np.ndarray:
+    """Undo `zigzag`."""
     return (symbols >> 1) ^ -(symbols & 1)
 
 
@@ -71,6 +73,7 @@ class Writer:
         self.put(_uniform(size), np.array([0]), np.array([value]))
 
     def finish(self) -> bytes:
+        """Return the fewest bytes that, followed by zeros, lie in the interval."""
         low, _, count = map(int, self._state)
         whole = (int.from_bytes(self._out[:count].tobytes()) << 8) + -(-low // _BOTTOM)
         return whole.to_bytes(count + 1)
@@ -80,6 +83,7 @@ class Writer:
 def _put(
     state: np.ndarray, out: np.ndarray, table: np.ndarray, rows: np.ndarray, symbols: np.ndarray
 ) -> None:
+    """Narrow the interval in `state` by each symbol, and move its settled bytes to `out`."""
     low, width, count = state[0], state[1], state[2]
     for i in range(len(symbols)):
         unit, start = width >> PRECISION, table[rows[i], symbols[i]]
@@ -112,9 +116,11 @@ class Reader:
         return self._read(table, np.zeros(count, np.int64), True)
 
     def number(self, size: int) -> int:
+        """Read one of `size` equally likely numbers."""
         return int(self.get(_uniform(size), np.array([0]))[0])
 
     def finish(self) -> None:
+        """Refuse a stream with bytes left over."""
         if self._state[2] != len(self._data) - 1:
             raise damaged()
 

@@ -32,6 +32,7 @@ class Basis:
         return fill(values - self.mean, self.frames).reshape(-1, self.axes.shape[1]) @ self.axes.T
 
     def values(self, scores: np.ndarray) -> np.ndarray:
+        """Return (blocks * frames, WIDTH) values for (blocks, factors) scores."""
         return (scores.astype(np.float32) @ self.axes).reshape(-1, WIDTH) + self.mean
 
 
@@ -56,7 +57,11 @@ def block_covariance(lags: np.ndarray, frames: int) -> np.ndarray:
 def basis_of(
     mean: np.ndarray, lags: np.ndarray, unique: np.ndarray, frames: int, factors: int
 ) -> Basis:
-    """Return the most likely loadings for these unique variances. Equal ones give PCA."""
+    """Return the maximum-likelihood loadings for these unique variances. Equal ones give PCA.
+
+    They span D U, where U are the leading eigenvectors of D^-1 C D^-1, C is `block_covariance` and
+    D = diag(sqrt(unique)). mean, unique: (WIDTH,). lags: (MOST_FRAMES, WIDTH, WIDTH).
+    """
     spread = np.tile(np.sqrt(unique, dtype=float), frames)
     covariance = block_covariance(lags, frames)
     covariance /= spread
@@ -68,7 +73,7 @@ def basis_of(
 
 
 def factor_spread(spectrum: np.ndarray, frames: int, factors: int) -> np.ndarray:
-    """Return each score's spread, given those of all the axes of a block of the usual length.
+    """Return (factors,) deviations in eighths of an octave, from those of a usual block's axes.
 
     A block twice as long has about twice as many axes of any one spread.
     """

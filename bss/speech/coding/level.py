@@ -24,10 +24,12 @@ class Level:
 
     @property
     def power(self) -> float:
+        """The mean square sample."""
         return 10 ** ((self.index - _LEVELS // 2) / 20)
 
     @property
     def bits(self) -> float:
+        """What it takes in the stream."""
         return np.log2(_LEVELS) + float(lengths(_CHANGES)[0, self._changes].sum())
 
     @property
@@ -53,6 +55,7 @@ SILENCE = Level(0, np.zeros(0, int))
 
 
 def measure_level(frames: Frames) -> Level:
+    """Return a segment's level, with a boost of 6 dB steps for each half second."""
     energy = frames.energy.astype(float) + 1e-40
     index = min(_LEVELS - 1, round(20 * np.log10(energy.mean())) + _LEVELS // 2)
     if index < 1:
@@ -70,6 +73,7 @@ def measure_level(frames: Frames) -> Level:
 
 
 def read_level(reader: Reader, frames: int) -> Level:
+    """Undo `Level.write` for a segment of so many frames."""
     if not (index := reader.number(_LEVELS)):
         return SILENCE
     boosts = unzigzag(reader.get(_CHANGES, np.zeros(-(-frames // _SPAN), int))).cumsum()

@@ -40,6 +40,7 @@ class Mixture(NamedTuple):
 
 
 def mixture_of(arrays: Mapping[str, np.ndarray]) -> Mixture:
+    """Return the mixture that a model's arrays hold."""
     axes = np.ascontiguousarray(arrays["axes"])
     squares = np.einsum("kfd,kfd->kf", axes, axes, dtype=np.int32)
     classes, scores = cumulative(arrays["class_counts"]), cumulative(arrays["score_counts"])
@@ -61,6 +62,7 @@ def mixture_of(arrays: Mapping[str, np.ndarray]) -> Mixture:
 
 
 def step_size(step: int) -> float:
+    """Return the quantiser's step in the units of `to_values`."""
     return 2 ** (step / 16 - 2)
 
 
@@ -72,7 +74,10 @@ def score_rows(spread: np.ndarray, step: int) -> np.ndarray:
 def rebuild(
     mixture: Mixture, classes: np.ndarray, scores: np.ndarray, step: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (blocks, SIZE) values that classes and whole scores stand for, and contexts."""
+    """Return (blocks, SIZE) values x = c A[k] + z W[k], and their (blocks, CONTEXT) contexts c.
+
+    classes: (blocks,), k. scores: (blocks, FACTORS), z in whole steps.
+    """
     out = np.empty((len(classes), SIZE), np.float32)
     contexts = np.zeros((len(classes) + 1, CONTEXT), np.float32)
     contexts[0, -1] = 1
@@ -108,7 +113,10 @@ def advance(
     out: np.ndarray,
     after: np.ndarray,
 ) -> None:
-    """Decode one block into `out`, and put the next context into `after`."""
+    """Decode one block of class k into `out`, (SIZE,), and the next context into `after`.
+
+    scores: (FACTORS,), in steps of `size`. context, after: (CONTEXT,).
+    """
     detail = np.empty(SIZE, np.float32)
     for i in range(CONTEXT):
         after[i] = context[i] * model.predictor_scale[k, i]
@@ -134,5 +142,6 @@ def _rebuild(
     out: np.ndarray,
     contexts: np.ndarray,
 ) -> None:
+    """Run `advance` over all the blocks, from contexts[0]."""
     for t in range(len(classes)):
         advance(model, classes[t], scores[t], size, contexts[t], out[t], contexts[t + 1])

@@ -63,9 +63,11 @@ class Model:
 
     @cached_property
     def pitch_bits(self) -> np.ndarray:
+        """The cost of each jump in pitch, (grids, classes + 1, JUMPS)."""
         return lengths(self.pitch_tables)
 
     def _basis(self, frames: int, factors: int) -> Basis:
+        """Return the axes for blocks of `frames` frames with `factors` scores."""
         mean, lags, unique = (self.arrays[name] for name in ("mean", "lags", "unique"))
         return basis_of(mean, lags, unique, frames, factors)
 

@@ -10,7 +10,7 @@ from bss.kernels.jit import kernel
 from bss.models.moments import moments
 from bss.models.pca import pca_of_moments
 
-Slope = Callable[[np.ndarray, np.ndarray], np.ndarray]
+LossGradient = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The gradient of a loss by the outputs, given the outputs and the rows that they are for."""
 
 _BATCH = 256
@@ -25,15 +25,24 @@ class Network:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         return _activations(self.layers, rows)[-1]
 
+    def after(self, mean: np.ndarray, matrix: np.ndarray) -> "Network":
+        """Return the network that gives for x what this one gives for (x - mean) @ matrix."""
+        weights = matrix @ self.layers[0][:-1]
+        first = np.vstack([weights, self.layers[0][-1] - mean @ weights])
+        return Network((first, *(layer.copy() for layer in self.layers[1:])))
+
     def arrays(self, name: str) -> dict[str, np.ndarray]:
+        """Return the layers as a file holds them: name0, name1... in float16."""
         return {f"{name}{i}": layer.astype("<f2") for i, layer in enumerate(self.layers)}
 
     @classmethod
     def of(cls, arrays: Mapping[str, np.ndarray], name: str, depth: int) -> "Network":
+        """Undo `arrays`."""
         return cls(tuple(arrays[f"{name}{i}"].astype(np.float32) for i in range(depth)))
 
 
 def _activations(layers: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+    """Return (rows, inputs), and then the (rows, outputs) of each layer."""
     out = [rows]
     for layer in layers:
         out.append(out[-1] @ layer[:-1])
@@ -44,15 +53,16 @@ def _activations(layers: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndar
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
-    return odds / odds.sum(axis=1, keepdims=True)
+    """Return (rows, classes) probabilities, none below e^-30 of the greatest."""
+    likelihoods = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -30))
+    return likelihoods / likelihoods.sum(axis=1, keepdims=True)
 
 
 def cross_entropy(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return the gradient of the true classes' negative log probability."""
-    slope = softmax(logits)
-    slope[np.arange(len(slope)), classes] -= 1
-    return slope
+    """Return the gradient of -log softmax(logits)[class], for (rows, classes) and (rows,)."""
+    loss_gradient = softmax(logits)
+    loss_gradient[np.arange(len(loss_gradient)), classes] -= 1
+    return loss_gradient
 
 
 def _random_layers(sizes: Sequence[int], rng: np.random.Generator) -> list[np.ndarray]:
@@ -65,7 +75,7 @@ def _random_layers(sizes: Sequence[int], rng: np.random.Generator) -> list[np.nd
     return layers
 
 
-class Learner:
+class Trainer:
     """Trains a network by AdamW (Loshchilov and Hutter, ICLR 2019), on data that may change."""
 
     def __init__(
@@ -90,16 +100,17 @@ class Learner:
 
     @property
     def network(self) -> Network:
-        first = self._whiten @ self._layers[0][:-1]
-        first = np.vstack([first, self._layers[0][-1] - self._mean @ first])
-        return Network((first, *(layer.copy() for layer in self._layers[1:])))
+        """The network so far, for inputs that are not whitened."""
+        return Network(tuple(self._layers)).after(self._mean, self._whiten)
 
-    def epoch(self, inputs: np.ndarray, slope: Slope, rate: float, decay: float = 0.05) -> None:
+    def epoch(
+        self, inputs: np.ndarray, loss_gradient: LossGradient, rate: float, decay: float = 0.05
+    ) -> None:
         """Go once through float32 (rows, inputs) in a random order."""
         order = self._rng.permutation(len(inputs))
         for rows in np.array_split(order, -(-len(order) // _BATCH)):
             *seen, out = _activations(self._layers, (inputs[rows] - self._mean) @ self._whiten)
-            back = slope(out, rows)
+            back = loss_gradient(out, rows)
             self._steps += 1
             size = rate * (1 - 0.99**self._steps) ** 0.5 * min(1, self._steps / 20)
             for index in reversed(range(len(seen))):
@@ -120,6 +131,7 @@ def _adam(
     rate: float,
     decay: float,
 ) -> None:
+    """Take one AdamW step in place on flat arrays, with beta1 = 0.9 and beta2 = 0.99."""
     keep, size, tiny = np.float32(1 - rate * decay), np.float32(rate), np.float32(1e-12)
     for i in range(len(weights)):
         g = gradient[i] + tiny  # a dead unit's averages would sink into slow subnormal numbers

@@ -40,8 +40,10 @@ def factor_inputs(values: np.ndarray, pitch: np.ndarray, block: int, factors: in
 
 
 def factor_scale(block: int, factors: int) -> float:
+    """Return the unit of the network's outputs, for `factors` scores in `block` frames."""
     return min(1.0, 0.4 * block / factors) ** 0.5
 
 
 def refined(values: np.ndarray, network: Network, inputs: np.ndarray, scale: float) -> np.ndarray:
+    """Return (frames, WIDTH) values + scale network(inputs), with a row of inputs for 4 frames."""
     return values + scale * network(inputs).reshape(-1, WIDTH)[: len(values)]

@@ -32,6 +32,7 @@ def fits(arrays: Mapping[str, np.ndarray], schema: Schema) -> bool:
 
 
 def network_schema(name: str, inputs: int | str, depth: int, outputs: int | str) -> Schema:
+    """Return the schema of a network of `depth` layers, with hidden sizes of any choice."""
     sizes = [inputs, *(f"{name} layer {i}" for i in range(1, depth)), outputs]
     rows = [f"{size}+1" if isinstance(size, str) else size + 1 for size in sizes]
     return {f"{name}{i}": ("<f2", (rows[i], sizes[i + 1])) for i in range(depth)}

@@ -21,7 +21,7 @@ from bss.speech.coding.mixture import (
 from bss.speech.vocoder.frames import WIDTH
 
 LAMBDA = 0.14  # the Lagrange multiplier: squared steps of error that one bit is worth
-DOUBT = 3.0  # how far a unit of a path's excess cost lowers the log odds of extending it
+PATH_PENALTY = 3.0  # how far a unit of a path's excess cost lowers the log odds of extending it
 MOVE_BEAM = 5.0  # log odds below the likeliest move beyond which none is tried
 PATH_BEAM = 1.5  # cost above the best path beyond which none is kept
 _LEAST_ROW = 15  # in lower rows of the score table, scores are all but never worth their bits
@@ -47,6 +47,7 @@ class _Quantiser(NamedTuple):
 
 
 def _quantiser(mixture: Mixture, step: int) -> _Quantiser:
+    """Return the tables for a step from 0 to STEPS - 1."""
     rows = score_rows(mixture.spread, step)
     panels = ((rows >= _LEAST_ROW) * (np.arange(FACTORS) // PANEL + 1)).max(axis=1, initial=1)
     zero, one = (mixture.score_bits[:, size].take(rows) for size in (0, 1))
@@ -54,7 +55,7 @@ def _quantiser(mixture: Mixture, step: int) -> _Quantiser:
 
 
 def selector_inputs(blocks: np.ndarray, step: int) -> np.ndarray:
-    """What a network sees in order to guess each block's class before the search."""
+    """Return the rows that the selector sees: (blocks, SIZE), two frames before, and the step."""
     before = np.vstack([np.zeros_like(blocks[:1]), blocks[:-1]])[:, -2 * WIDTH :]
     return np.hstack([blocks, before, np.full((len(blocks), 1), step / 4, np.float32)])
 
@@ -63,7 +64,7 @@ def search(
     mixture: Mixture,
     blocks: np.ndarray,
     step: int,
-    odds: np.ndarray,
+    logits: np.ndarray,
     tries: int,
     *,
     paths: int = 1,
@@ -72,14 +73,14 @@ def search(
 ) -> Coded:
     """Code (blocks, SIZE) values.
 
-    odds: (blocks, classes) log odds, which pick at most `tries` moves from the `paths` best.
+    logits: (blocks, classes) log odds, which pick at most `tries` moves from the `paths` best.
     side: (blocks, classes) further bits that each choice costs.
     plan: bits for each block. The price of a bit is steered so that their sum is just spent.
     """
-    side = np.zeros_like(odds) if side is None else side
+    side = np.zeros_like(logits) if side is None else side
     plan = np.zeros(0) if plan is None else plan
     quantiser = _quantiser(mixture, step)
-    return Coded(*_search(mixture, quantiser, blocks, odds, tries, paths, side, plan))
+    return Coded(*_search(mixture, quantiser, blocks, logits, tries, paths, side, plan))
 
 
 def cheapest(mixture: Mixture, count: int, side: np.ndarray) -> Coded:
@@ -109,25 +110,25 @@ def _insert(costs: np.ndarray, items: np.ndarray, held: int, cost: float, item: 
 
 @kernel
 def _shortlist(
-    class_bits: np.ndarray, odds: np.ndarray, last: np.ndarray, behind: np.ndarray, tries: int
+    class_bits: np.ndarray, logits: np.ndarray, last: np.ndarray, behind: np.ndarray, tries: int
 ) -> np.ndarray:
     """Return the likeliest moves, each numbered path * classes + class.
 
-    A move's log odds are odds[class] + log P(class | last[path]) - DOUBT * behind[path].
-    odds: (classes,). last, behind: (paths,), each one's last class and its cost above the best.
+    A move's log odds are logits[class] + log P(class | last[path]) - PATH_PENALTY * behind[path].
+    logits: (classes,). last, behind: (paths,), each one's last class and its cost above the best.
     """
     ranks, moves = np.full(tries, np.float32(1e30)), np.zeros(tries, np.int64)
-    own, limit, held = np.empty(len(odds), np.float32), np.float32(1e30), 0
+    own, limit, held = np.empty(len(logits), np.float32), np.float32(1e30), 0
     for path in range(len(last)):
-        handicap, least = np.float32(DOUBT * behind[path]), np.float32(1e30)
-        for k in range(len(odds)):
-            own[k] = handicap + np.float32(np.log(2)) * class_bits[last[path], k] - odds[k]
+        handicap, least = np.float32(PATH_PENALTY * behind[path]), np.float32(1e30)
+        for k in range(len(logits)):
+            own[k] = handicap + np.float32(np.log(2)) * class_bits[last[path], k] - logits[k]
             least = min(least, own[k])
         limit = min(limit, least + np.float32(MOVE_BEAM))
-        for k in range(len(odds)):
+        for k in range(len(logits)):
             if own[k] < limit:
                 held = min(held + 1, tries)
-                _insert(ranks, moves, held, own[k], path * len(odds) + k)
+                _insert(ranks, moves, held, own[k], path * len(logits) + k)
                 limit = min(limit, ranks[-1])
     return moves[: max(1, np.sum(ranks < ranks[0] + MOVE_BEAM))]
 
@@ -181,14 +182,14 @@ def _search(
     model: Mixture,
     quantiser: _Quantiser,
     blocks: np.ndarray,
-    odds: np.ndarray,
+    logits: np.ndarray,
     tries: int,
     paths: int,
     side: np.ndarray,
     plan: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The M-algorithm: extend the paths by a block and keep the cheapest; then trace back."""
-    (count, classes), size = odds.shape, quantiser.size
+    (count, classes), size = logits.shape, quantiser.size
     moves, spent = np.zeros((count, paths), np.int64), np.zeros((count, paths))
     scores = np.zeros((count, paths, FACTORS), np.int8)
     contexts, after = np.zeros((paths, CONTEXT), np.float32), np.zeros((paths, CONTEXT), np.float32)
@@ -197,7 +198,7 @@ def _search(
     contexts[0, -1], alive, left = 1, 1, plan.sum()
     for t in range(count):
         price = LAMBDA * np.exp(min(max(8 * excess[t, 0] / (left + 20), -0.7), 3))
-        tried = _shortlist(model.class_bits, odds[t], last[:alive], behind, tries)
+        tried = _shortlist(model.class_bits, logits[t], last[:alive], behind, tries)
         if price > 0.5:  # a tight budget needs the cheapest move, however unlikely
             tried = np.append(tried, model.class_bits[last[0]].argmin())
         errors, bits, trials = _code_moves(model, quantiser, blocks[t], contexts, tried, price)

@@ -39,12 +39,14 @@ class Layout:
         return [end - start for start, end in pairwise(edges)]
 
     def score_rows(self, model: Model, classes: np.ndarray, step: int) -> np.ndarray:
+        """Return the (blocks, factors) rows of the score table, for (blocks,) classes."""
         if self.factors is None:
             return score_rows(model.mixture.spread[classes], step)
         spread = factor_spread(model.arrays["spectrum"], self.frames, self.factors)
         return np.tile(score_rows(spread, step), (len(classes), 1))
 
     def pitch_rows(self, model: Model, classes: np.ndarray, grid: int, frames: int) -> np.ndarray:
+        """Return the (knots,) rows of the pitch table, for (blocks,) classes."""
         if self.factors is None:
             return classes.repeat(BLOCK // GRIDS[grid].span)
         return np.full(knot_count(frames, GRIDS[grid]), len(model.mixture.axes))
@@ -63,6 +65,8 @@ class Content:
 
 @dataclass(frozen=True)
 class Segment:
+    """About 16 s that are coded from a fresh start."""
+
     frames: int
     level: Level
     content: Content | None  # None for silence
@@ -77,6 +81,7 @@ class Container:
     payload: bytes
 
     def pack(self) -> bytes:
+        """Return the file: header, payload and CRC-32."""
         groups = [self.samples >> shift & 127 for shift in range(0, self.samples.bit_length(), 7)]
         length = bytes([group | 128 for group in groups[:-1]] + groups[-1:])
         body = MAGIC + bytes([VERSION]) + bytes.fromhex(self.model) + length + self.payload
@@ -102,6 +107,7 @@ def unpack(data: bytes) -> Container:
 
 
 def write_layout(writer: Writer, layout: Layout) -> None:
+    """Write the mode, and with fixed factors the frames and scores of a block."""
     writer.number(layout.factors is not None, 2)
     if layout.factors is not None:
         writer.number(layout.frames - 1, MOST_FRAMES)
@@ -111,6 +117,7 @@ def write_layout(writer: Writer, layout: Layout) -> None:
 def write_content(
     writer: Writer, model: Model, layout: Layout, content: Content, frames: int
 ) -> None:
+    """Write a segment's step, classes, scores and pitch."""
     step, classes, grid = content.step, content.classes, content.grid
     writer.number(step, STEPS)
     if layout.factors is None:
@@ -147,6 +154,7 @@ def parse(container: Container, model: Model) -> tuple[Layout, Iterator[Segment]
 
 
 def _read_content(reader: Reader, model: Model, layout: Layout, frames: int) -> Content:
+    """Undo `write_content`."""
     step, classes = reader.number(STEPS), np.zeros(-(-frames // layout.frames), np.int64)
     if layout.factors is None:
         classes = reader.chain(model.mixture.class_table, len(classes))

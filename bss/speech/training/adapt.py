@@ -14,7 +14,7 @@ from bss.signal.base import Progress
 from bss.speech.coding.entropy import TOTAL, frequencies
 from bss.speech.coding.mixture import BLOCK, CONTEXT, SIZE, mixture_of
 from bss.speech.coding.model import Model
-from bss.speech.coding.network import Learner
+from bss.speech.coding.network import Trainer
 from bss.speech.coding.search import selector_inputs
 from bss.speech.training import classes
 from bss.speech.training.augment import retime
@@ -57,16 +57,18 @@ def adapt(
         steps = rng.triangular(25, 72, 84, len(drawn)).astype(int)
         inputs = list(map(selector_inputs, drawn, steps))
         if not turn:
-            selector = Learner(np.concatenate(inputs), base.selector, rng)
+            selector = Trainer(np.concatenate(inputs), base.selector, rng)
         coded, contexts = classes.code_runs(mixture_of(arrays), selector.network, drawn, steps)
-        won = np.concatenate([each.classes for each in coded])
+        assigned = np.concatenate([each.classes for each in coded])
         products *= _MEMORY
         transitions *= _MEMORY
-        classes.accumulate(products, transitions, won, contexts, np.concatenate(drawn))
+        classes.accumulate(products, transitions, assigned, contexts, np.concatenate(drawn))
         share = blocks_said / transitions.sum()  # copies and passes are no new evidence
         arrays |= _predictors(base, share * products)
         arrays["class_counts"] = _transitions(base, share * transitions)
-        classes.teach_selector(selector, np.concatenate(inputs), won, arrays["class_counts"], rate)
+        classes.train_selector(
+            selector, np.concatenate(inputs), assigned, arrays["class_counts"], rate
+        )
     arrays |= selector.network.arrays("selector")
     refiner = fit_refiner(block_examples(arrays, draw, rng), base.block_refiner, passes, rate, rng)
     return Model(arrays | refiner.arrays("block_refiner"))

@@ -19,7 +19,7 @@ from bss.speech.coding.mixture import (
     rebuild,
     score_rows,
 )
-from bss.speech.coding.network import Learner, Network, cross_entropy
+from bss.speech.coding.network import Network, Trainer, cross_entropy
 from bss.speech.coding.search import Coded, search, selector_inputs
 from bss.speech.training.examples import Arrays
 from bss.speech.vocoder.frames import WIDTH
@@ -40,7 +40,7 @@ def fit_mixture(
     """Return the arrays of the mixture and its selector. `draw` gives runs of (blocks, SIZE)."""
     products = np.zeros((classes, CONTEXT + SIZE, CONTEXT + SIZE))
     transitions = np.zeros((classes, classes))
-    seen = 100 * np.exp(-1.6 * _SIZES / 2 ** ((np.arange(SCORE_ROWS)[:, None] - 32) / 8))
+    score_counts = 100 * np.exp(-1.6 * _SIZES / 2 ** ((np.arange(SCORE_ROWS)[:, None] - 32) / 8))
     arrays: Arrays = {}
     for turn in range(passes + 1):
         runs = draw()
@@ -48,24 +48,26 @@ def fit_mixture(
         inputs = [selector_inputs(run, step) for run, step in zip(runs, steps, strict=True)]
         blocks = np.concatenate(runs)
         if not turn:
-            learner = Learner(np.concatenate(inputs), [hidden, hidden, classes], rng)
-            won, contexts = _first_guess(blocks, classes, rng)
+            trainer = Trainer(np.concatenate(inputs), [hidden, hidden, classes], rng)
+            assigned, contexts = _initial_classes(blocks, classes, rng)
         else:
             mixture = mixture_of(arrays)
-            coded, contexts = code_runs(mixture, learner.network, runs, steps)
-            won = np.concatenate([each.classes for each in coded])
-            seen *= _MEMORY
+            coded, contexts = code_runs(mixture, trainer.network, runs, steps)
+            assigned = np.concatenate([each.classes for each in coded])
+            score_counts *= _MEMORY
             for each, step in zip(coded, steps, strict=True):
                 cells = score_rows(mixture.spread, step)[each.classes] * len(_SIZES)
                 cells += zigzag(each.scores.astype(int))
-                seen += np.bincount(cells.ravel(), minlength=seen.size).reshape(seen.shape)
+                score_counts += np.bincount(cells.ravel(), minlength=score_counts.size).reshape(
+                    score_counts.shape
+                )
         products *= _MEMORY if turn > 1 else 0
         transitions *= _MEMORY
-        accumulate(products, transitions, won, contexts, blocks)
-        arrays = _fit_classes(products) | _tables(transitions, seen)
+        accumulate(products, transitions, assigned, contexts, blocks)
+        arrays = _fit_classes(products) | _tables(transitions, score_counts)
         rate = 2e-3 * (1 - turn / (passes + 1))
-        teach_selector(learner, np.concatenate(inputs), won, arrays["class_counts"], rate)
-    return arrays | learner.network.arrays("selector")
+        train_selector(trainer, np.concatenate(inputs), assigned, arrays["class_counts"], rate)
+    return arrays | trainer.network.arrays("selector")
 
 
 def code_runs(
@@ -82,39 +84,39 @@ def code_runs(
 def accumulate(
     products: np.ndarray,
     transitions: np.ndarray,
-    won: np.ndarray,
+    assigned: np.ndarray,
     contexts: np.ndarray,
     blocks: np.ndarray,
 ) -> None:
-    """Add blocks x with contexts c to the sufficient statistics of the classes that `won` them.
+    """Add blocks x with contexts c to the sufficient statistics of their `assigned` classes.
 
     products: (classes, CONTEXT + SIZE, CONTEXT + SIZE), the sums of [c x]' [c x].
     transitions: (classes, classes), how often the column's class followed the row's.
     """
-    for k in np.unique(won):
-        rows = np.hstack([contexts[won == k], blocks[won == k]], dtype=float)
+    for k in np.unique(assigned):
+        rows = np.hstack([contexts[assigned == k], blocks[assigned == k]], dtype=float)
         products[k] += rows.T @ rows
-    np.add.at(transitions, (np.roll(won, 1), won), 1)
+    np.add.at(transitions, (np.roll(assigned, 1), assigned), 1)
 
 
-def _first_guess(
+def _initial_classes(
     blocks: np.ndarray, classes: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return k-means classes, and the true past plus noise as a stand-in for the decoded past."""
     centres = blocks[rng.choice(len(blocks), classes, replace=False)]
     for _ in range(6):
-        won = (blocks @ centres.T - np.vecdot(centres, centres) / 2).argmax(axis=1)
-        for k in np.unique(won):
-            centres[k] = blocks[won == k].mean(axis=0)
+        assigned = (blocks @ centres.T - np.vecdot(centres, centres) / 2).argmax(axis=1)
+        for k in np.unique(assigned):
+            centres[k] = blocks[assigned == k].mean(axis=0)
     contexts = np.zeros((len(blocks), CONTEXT), np.float32)
     contexts[:, : 2 * WIDTH] = np.roll(blocks[:, -2 * WIDTH :], 1, axis=0)
     contexts[:, : 2 * WIDTH] += rng.normal(0, 0.5, (len(blocks), 2 * WIDTH))
     contexts[:, ONE] = 1
-    return won, contexts
+    return assigned, contexts
 
 
 def _fit_classes(products: np.ndarray) -> Arrays:
-    """Regress each class's blocks on their contexts, and find the factors of what is left."""
+    """The M-step: regress each class's blocks on their contexts, and factor the residuals."""
     pooled, parts = products.sum(axis=0), []
     ridge = _RIDGE * np.diag(np.arange(CONTEXT) != ONE)
     for own in products + 5 * pooled / pooled[ONE, ONE]:
@@ -151,23 +153,25 @@ def _factor_axes(stats: Moments) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _eight_bits(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return whole numbers within ±127, and the (rows, 1) scales that multiply them."""
     scale = np.abs(matrix).max(axis=1, keepdims=True) / 127 + 1e-12
     return np.rint(matrix / scale), scale
 
 
-def _tables(transitions: np.ndarray, seen: np.ndarray) -> Arrays:
-    either_sign = seen + seen[:, zigzag(-unzigzag(np.arange(len(_SIZES))))]
+def _tables(transitions: np.ndarray, score_counts: np.ndarray) -> Arrays:
+    """Return the range coder's tables for counts of class transitions and of scores."""
+    either_sign = score_counts + score_counts[:, zigzag(-unzigzag(np.arange(len(_SIZES))))]
     return {
         "class_counts": frequencies(transitions + 0.3).astype("<i4"),
         "score_counts": frequencies(50 * either_sign + 100 / (1 + _SIZES) ** 2 + 1).astype("<i4"),
     }
 
 
-def teach_selector(
-    learner: Learner, inputs: np.ndarray, won: np.ndarray, counts: np.ndarray, rate: float
+def train_selector(
+    trainer: Trainer, inputs: np.ndarray, assigned: np.ndarray, counts: np.ndarray, rate: float
 ) -> None:
-    """Train for one epoch, so that softmax(output + log P(class | last class)) predicts `won`."""
-    odds, before = np.log(counts, dtype=np.float32), np.roll(won, 1)
-    learner.epoch(
-        inputs, lambda out, rows: cross_entropy(out + odds[before[rows]], won[rows]), rate
+    """Run one epoch, so that softmax(output + log P(class | last class)) predicts `assigned`."""
+    logits, before = np.log(counts, dtype=np.float32), np.roll(assigned, 1)
+    trainer.epoch(
+        inputs, lambda out, rows: cross_entropy(out + logits[before[rows]], assigned[rows]), rate
     )

@@ -20,7 +20,7 @@ from bss.speech.coding.factors import (
 )
 from bss.speech.coding.mixture import BLOCK, SIZE, mixture_of
 from bss.speech.coding.model import Model
-from bss.speech.coding.network import Learner, Network, Slope
+from bss.speech.coding.network import LossGradient, Network, Trainer
 from bss.speech.coding.search import search, selector_inputs
 from bss.speech.training.classes import fit_mixture
 from bss.speech.training.examples import (
@@ -135,7 +135,8 @@ def _factor_examples(
         yield [example(run) for run in draw()]
 
 
-def _squared_error(wanted: np.ndarray) -> Slope:
+def _squared_error(wanted: np.ndarray) -> LossGradient:
+    """Return the gradient of half the squared distance from (rows, outputs) targets."""
     return lambda out, rows: out - wanted[rows]
 
 
@@ -146,10 +147,10 @@ def fit_refiner(
     rate: float,
     rng: np.random.Generator,
 ) -> Network:
-    """Train by least squares, at a rate that falls linearly to 0. `start` is as in `Learner`."""
+    """Train by least squares, at a rate that falls linearly to 0. `start` is as in `Trainer`."""
     for turn in range(passes):
-        inputs, lost = map(np.concatenate, zip(*next(source), strict=True))
+        inputs, residuals = map(np.concatenate, zip(*next(source), strict=True))
         if not turn:
-            learner = Learner(inputs, start, rng)
-        learner.epoch(inputs, _squared_error(lost), rate * (1 - (turn + 0.5) / passes))
-    return learner.network
+            trainer = Trainer(inputs, start, rng)
+        trainer.epoch(inputs, _squared_error(residuals), rate * (1 - (turn + 0.5) / passes))
+    return trainer.network

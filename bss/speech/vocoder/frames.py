@@ -47,11 +47,13 @@ class Frames:
 
 
 def join(*parts: Frames) -> Frames:
+    """Return the parts one after another."""
     columns = zip(*((part.power, part.voicing, part.pitch) for part in parts), strict=True)
     return Frames(*map(np.concatenate, columns))
 
 
 def frame_count(samples: int) -> int:
+    """Return the frames that cover so many samples at 8 kHz."""
     return -(-samples // HOP)
 
 
@@ -61,6 +63,7 @@ def fill(rows: np.ndarray, multiple: int) -> np.ndarray:
 
 
 def hertz(pitch: np.ndarray) -> np.ndarray:
+    """Return LOWEST_PITCH 2^(pitch / PER_OCTAVE) for a pitch in levels."""
     return LOWEST_PITCH * np.exp2(pitch / PER_OCTAVE)
 
 
@@ -76,7 +79,7 @@ def cosines(count: int) -> np.ndarray:
 
 
 def _weights() -> np.ndarray:
-    """Make squared error count as the ear does: less at the extremes, and for broad tilts."""
+    """Return the (BANDS, BANDS) perceptual weighting: less at the extremes, and for broad tilts."""
     each = np.where(CENTRES < 130, 0.4, 1) * (0.5 + CENTRES / 2000) ** -0.25
     return each[:, None] * (np.eye(BANDS) - cosines(3).T * [0.3, 0.2, 0.1] @ cosines(3))
 
@@ -90,14 +93,21 @@ _LOW_BANDS = (np.arange(BANDS) < 12).astype(np.float32) / 48
 
 
 def to_values(frames: Frames) -> np.ndarray:
-    """Return the (frames, WIDTH) variables of speech at the nominal level."""
+    """Return the (frames, WIDTH) variables of speech at the nominal level.
+
+    A band's loudness is 10 ((power / reference + floor)^0.1 - floor^0.1), perceptually weighted.
+    The last variable is the voicing, faded out where the low bands are quiet.
+    """
     loudness = 10 * (np.exp(0.1 * np.log(frames.power / _REFERENCE + _FLOOR)) - _KNEE)
     voicing = 3 * frames.voicing * (loudness @ _LOW_BANDS).clip(0, 1)
     return np.column_stack([loudness @ _WEIGHT, voicing])
 
 
 def from_values(values: np.ndarray, pitch: np.ndarray, sharpen: float = 0.0) -> Frames:
-    """Undo `to_values`. `sharpen` gives back the contrast that coding takes from formants."""
+    """Undo `to_values` for (frames, WIDTH) values and a (frames,) pitch in levels.
+
+    sharpen: the gain of a post-filter that gives formants back the contrast that coding takes.
+    """
     loudness = (values[:, :BANDS] @ (_UNWEIGHT + sharpen * _UNWEIGHT @ _DETAIL)).clip(0, 40)
     power = (np.exp(10 * np.log(0.1 * loudness + _KNEE)) - 0.9 * _FLOOR) * _REFERENCE
     voicing = (values[:, BANDS] / 3 / (loudness @ _LOW_BANDS).clip(0.1, 1)).clip(0, 1)

@@ -43,6 +43,7 @@ def mono(audio: Signal, rate: float) -> Iterator[np.ndarray]:
 
 
 def _checked(block: np.ndarray) -> np.ndarray:
+    """Return a block as float32, or refuse samples that are not finite or would overflow."""
     if not -LOUDEST <= float(block.min()) <= float(block.max()) <= LOUDEST:
         raise BssError(
             f"The audio holds NaN, infinity or samples beyond {LOUDEST:g}; repair or scale it."
@@ -51,7 +52,7 @@ def _checked(block: np.ndarray) -> np.ndarray:
 
 
 def _weights(audio: Signal) -> np.ndarray:
-    """Equal weights, but a channel that is wired the wrong way round must not cancel the rest."""
+    """Return (channels,) weights of ±1 / channels, so that an inverted channel does not cancel."""
     channels = audio.shape[1]
     products = np.zeros((channels, channels))
     for block in blocks(audio, 1 << 16) if channels > 1 else ():

@@ -26,12 +26,13 @@ def synthesise(parts: Iterable[Frames], samples: int) -> Iterator[np.ndarray]:
         held = part if held is None else join(held, part)
         while len(held) > 2 * _MARGIN:
             count = min(_BATCH, len(held) - 2 * _MARGIN)
-            wave, phases = _speak(held[: count + 2 * _MARGIN], start, phase)
+            wave, phases = _render(held[: count + 2 * _MARGIN], start, phase)
             yield wave[_MARGIN * HOP :][: min(count * HOP, samples - (start + _MARGIN) * HOP)]
             held, start, phase = held[count:], start + count, phases[count]
 
 
 def _with_margins(parts: Iterable[Frames]) -> Iterator[Frames]:
+    """Yield the parts, with the first and last frames repeated _MARGIN times."""
     for index, part in enumerate(parts):
         if not index:
             yield part[np.zeros(_MARGIN, int)]
@@ -41,6 +42,11 @@ def _with_margins(parts: Iterable[Frames]) -> Iterator[Frames]:
 
 @cache
 def _tables() -> tuple[np.ndarray, ...]:
+    """Return what rendering needs.
+
+    That is two (BANDS, _POINTS) maps from log amplitudes, to the grid and to the minimum phase
+    (by folding the cepstrum); noise spectra; their window; and their bins in cycles per sample.
+    """
     frequencies = np.arange(_POINTS) * _GRID
     spread = triangles(frequencies)
     fold = np.r_[1, np.full(_POINTS - 2, 2), 1, np.zeros(_POINTS - 2)]
@@ -66,10 +72,11 @@ def _flat_noise(window: np.ndarray) -> np.ndarray:
     return spectra
 
 
-def _speak(frames: Frames, start: int, phase: float) -> tuple[np.ndarray, np.ndarray]:
+def _render(frames: Frames, start: int, phase: float) -> tuple[np.ndarray, np.ndarray]:
     """Render, analyse the result, and render again with the envelope's error taken out.
 
-    Returns the samples, and the fundamental's phase in turns at each frame.
+    start: the first frame's number. phase: the fundamental's there, in turns.
+    Returns (frames * HOP,) samples, and the (frames,) phases in turns.
     """
     spread, minimum_phase, noises, window, tilt = _tables()
     f0 = hertz(frames.pitch.astype(float))
@@ -89,14 +96,17 @@ def _speak(frames: Frames, start: int, phase: float) -> tuple[np.ndarray, np.nda
         wave[:-1] += bursts[1:, :HOP]
         return wave.ravel()
 
-    heard = envelope(render(level), np.rint(frames.pitch).astype(np.int64))
-    error = (level - 0.5 * np.log(heard + _TINY)).clip(-1.15, 1.15)
+    measured = envelope(render(level), np.rint(frames.pitch).astype(np.int64))
+    error = (level - 0.5 * np.log(measured + _TINY)).clip(-1.15, 1.15)
     return render(level + error) * (frames.power[:, 0] > 0).repeat(HOP), phases
 
 
 @kernel
 def _angles(speed: np.ndarray, phase: float) -> tuple[np.ndarray, np.ndarray]:
-    """Integrate turns per sample, given at each frame: radians per sample, and turns per frame."""
+    """Integrate a (frames,) frequency in cycles per sample, from `phase` in turns.
+
+    Returns (frames, HOP) phases in radians, and those at the (frames,) centres in turns.
+    """
     angles, phases = np.empty((len(speed), HOP), np.float32), np.empty(len(speed))
     for t in range(len(speed)):
         phases[t] = phase
@@ -109,7 +119,7 @@ def _angles(speed: np.ndarray, phase: float) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _at_harmonics(grid: np.ndarray, f0: np.ndarray) -> np.ndarray:
-    """Interpolate (frames, _POINTS) at each harmonic; zero above the highest."""
+    """Return (frames, _POINTS) at the (frames, harmonics) of f0 in Hz; 0 above the highest."""
     out = np.zeros((len(grid), int(_HIGHEST / f0.min())), np.float32)
     for t in range(len(grid)):
         for h in range(min(int(_HIGHEST / f0[t]), out.shape[1])):
@@ -129,7 +139,11 @@ def _harmonics(
     f0: np.ndarray,
     voicing: np.ndarray,
 ) -> np.ndarray:
-    """Return Re sum_h g[h] z^h for z = cosine + i sine, with g moving linearly between frames."""
+    """Return (frames, HOP) samples Re sum_h g[h] z^h, with g moving linearly between frames.
+
+    g = size (real + i imaginary), each (frames, harmonics). `size` is first scaled in place to the
+    voiced share of each harmonic's power. z = cosine + i sine, (frames, HOP). f0 is in Hz.
+    """
     frames, most = size.shape
     for t in range(frames):
         step, start = np.float32(f0[t] / RATE), voicing[t]

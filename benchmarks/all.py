@@ -34,8 +34,10 @@ RUNS = [
     "codec.py",
     "codec.py --conditions",
     "codec.py --speed",
+    "codec.py --adapted",
     "words.py",
     "words.py --speakers",
+    "words.py --unknown",
     "grid.py",
     "grid.py --first",
 ]

@@ -19,6 +19,7 @@ from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
 import numpy as np
 import soxr
 from common import DATA, header, row, yardstick
+from scipy.signal import correlate
 from threadpoolctl import threadpool_limits
 
 import bss
@@ -93,13 +94,20 @@ def adapted_row(name, heard, seconds, tests):
 ADAPTED = "Seconds", "Shipped STOI", "Adapted", "Gain", "In ESTOI", "In PESQ"
 
 
+def overlaps(clip, other):
+    """Whether any two seconds of a clip are also in the other recording."""
+    pieces = np.array_split(clip, len(clip) // (2 * RATE))
+    return any(correlate(other, x, "valid").max() > 0.9 * (x @ x) for x in pieces if x.std() > 0.04)
+
+
 def adapted(clips):
     """Of the people whom the shipped model never heard, only those who say digits have 180 s."""
     header("Voice", *ADAPTED)
     for path in sorted((DATA / "sources").glob("talker-*")):
         reader = path.stem.removeprefix("talker-")
         own = [c for c, p in zip(clips, PATHS, strict=True) if p.name.startswith(f"{reader}-")]
-        adapted_row(f"Reader {reader}", [scores.read(path)], 25, own)
+        heard = scores.read(path)
+        adapted_row(f"Reader {reader}", [heard], 25, [c for c in own if not overlaps(c, heard)])
     rng = np.random.default_rng(0)
     for speaker in ("george", "jackson", "lucas", "theo"):
         heard, said = (

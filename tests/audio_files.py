@@ -2,10 +2,12 @@
 
 import av
 import numpy as np
+import pytest
 import soundfile as sf
 
+from bss.errors import BssError
 from bss.files.manifest import MANIFEST
-from bss.files.reader import native_name
+from bss.files.reader import native_name, read_audio
 
 RATE = 8000
 
@@ -82,3 +84,10 @@ def contents(folder):
     """Every file under a folder, hidden ones too, except manifests."""
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST)
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def refusal(path):
+    with pytest.raises(BssError) as caught:
+        read_audio(path)
+    assert str(path) in str(caught.value)
+    return str(caught.value)

@@ -49,7 +49,7 @@ def unseen():
 
 
 def peer():
-    """The first twelve of those beside FastMNMF2, which is told the count and gets its best window."""
+    """The first twelve of those beside FastMNMF2, told the count and at its best window."""
     header("Group", "bss dB", "Peer dB", "bss s", "Peer s", "Times as fast")
     groups = defaultdict(list)
     for recipe, scene in rendered(UNSEEN[:12]):
@@ -70,7 +70,7 @@ def peer():
 
 
 def diarizer():
-    """Diarization error beside Resemblyzer, which hears the first microphone and is told the count."""
+    """Diarization error beside Resemblyzer, on the first microphone and told the count."""
     header("Scenes", "bss %", "bss on that microphone %", "Resemblyzer %")
     errors = []
     for _, scene in rendered(UNSEEN[:36], *CONVERSATIONS):

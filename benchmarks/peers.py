@@ -20,7 +20,7 @@ def separate(mix: np.ndarray, method: str, sources: int, size: int = 4096) -> np
 
 
 def diarize(audio: np.ndarray, talkers: int) -> list[list[tuple[float, float]]]:
-    """Return each talker's turns at 16 kHz: WebRTC's detector, and Resemblyzer's voices clustered."""
+    """Return each talker's turns at 16 kHz: WebRTC's detector, then Resemblyzer and k-means."""
     import webrtcvad
     from resemblyzer import VoiceEncoder, normalize_volume
     from scipy.ndimage import binary_closing

@@ -91,3 +91,13 @@ def refusal(path):
         read_audio(path)
     assert str(path) in str(caught.value)
     return str(caught.value)
+
+
+def announce(path, size):
+    """Put another size of audio into a WAV's header."""
+    data = bytearray(path.read_bytes())
+    at = data.index(b"data") + 4
+    data[4:8] = min(size + at - 4 if size else 0, 2**32 - 1).to_bytes(4, "little")
+    data[at : at + 4] = size.to_bytes(4, "little")
+    path.write_bytes(data)
+    return path

@@ -11,6 +11,7 @@ import pytest
 import soundfile as sf
 from audio_files import (
     RATE,
+    announce,
     bursts,
     decibels,
     encode,

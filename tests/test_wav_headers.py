@@ -8,6 +8,7 @@ import pytest
 from audio_files import (
     RATE,
     add_chunks,
+    announce,
     bext,
     chunk,
     refusal,
@@ -17,17 +18,6 @@ from audio_files import (
 
 from bss.files.reader import open_audio, read_audio
 from bss.signal.base import blocks
-
-
-def announce(path, size):
-    """Put another size of audio into a WAV's header."""
-    data = bytearray(path.read_bytes())
-    at = data.index(b"data") + 4
-    data[4:8] = min(size + at - 4 if size else 0, 2**32 - 1).to_bytes(4, "little")
-    data[at : at + 4] = size.to_bytes(4, "little")
-    path.write_bytes(data)
-    return path
-
 
 TRAILERS = {
     "none": b"",

@@ -68,6 +68,18 @@ def _unsettled(voices: Array, rng: np.random.Generator) -> Array:
     return (voices / np.linalg.norm(voices, axis=1, keepdims=True)).astype("f")
 
 
+def _moods(voices: Array, owners: Array, rng: np.random.Generator) -> Array:
+    """Return voices in which some runs of a talker's cells are another: mumbled, laughed or raised."""
+    voices, moods = voices.copy(), rng.standard_normal((3, voices.shape[1]))
+    for start in rng.integers(len(voices), size=rng.poisson(len(voices) / 45)):
+        run = np.arange(start, min(start + rng.integers(3, 25), len(voices)))
+        mood = moods[rng.integers(len(moods))]
+        voices[run[owners[run] == owners[start]]] += (
+            rng.uniform(0.4, 1.4) * mood / np.linalg.norm(mood)
+        )
+    return voices / np.linalg.norm(voices, axis=1, keepdims=True)
+
+
 def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case | None:
     rng = np.random.default_rng((*seed, 2))
     seconds = rng.choice([rng.uniform(3, 15), rng.uniform(15, 58)], p=[0.25, 0.75])
@@ -96,6 +108,8 @@ def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case | None:
     vectors = list(candidates.vectors)
     if not window.searched and rng.random() < 0.6:
         vectors[-1] = _unsettled(vectors[-1], rng)
+    if not window.searched and rng.random() < 0.5:
+        vectors[-1] = _moods(vectors[-1], owners.argmax(1), rng)
     # Only their inner products matter, and those fit in far fewer values.
     vectors = [np.linalg.qr(each.T, "r").T for each in vectors]
     return Case(

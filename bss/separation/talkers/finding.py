@@ -21,6 +21,7 @@ Search = bool | Callable[[Array], bool]
 _SPARE = 2  # outputs of a search that soak up echoes and noise; more only fit chance
 _UNCOUNTED = 8  # outputs of a search when no number is given
 _HEARD = 1.3  # bels below the loudest output, within which a cell of any output counts
+_OVER_BACKGROUND = 0.25  # bels; a source as loud as the background already adds 0.3
 _FEWEST = 2  # cells that a search needs
 
 
@@ -41,6 +42,20 @@ class Window:
     searched: Searched | None = None
 
 
+def _crowd_as_sources(cells: Evidence) -> Evidence:
+    """Return the cells, with a background that is no quieter than the talk counted as talk.
+
+    Several people at once in an echoing room sound like babble. Only the level tells them apart.
+    """
+    kinds, quiet = cells.kinds.copy(), cells.kinds[:, Kind.BACKGROUND] > 0.5
+    if 0 < quiet.mean() < 0.75:
+        least = np.median(cells.power[~quiet]) - _OVER_BACKGROUND
+        if np.median(cells.power[quiet]) > least:
+            kinds[:, Kind.MORE] += kinds[:, Kind.BACKGROUND]
+            kinds[:, Kind.BACKGROUND] = 0
+    return replace(cells, kinds=kinds)
+
+
 def listen_to(
     audio: Array,
     present: Array,
@@ -57,7 +72,7 @@ def listen_to(
     search: whether to search blindly, or what decides that from `overlap.signs`.
     """
     spectra = [view.grid(len(audio)).analyse(audio) for view in VIEWS]
-    cells = describe(spectra, present, filters, first)
+    cells = _crowd_as_sources(describe(spectra, present, filters, first))
     sounding = cells.kinds[:, Kind.BACKGROUND] < 0.5
     patterns, index = np.unique(present, axis=0, return_inverse=True)
     used = patterns[np.argmax(np.bincount(index.ravel(), sounding + 0.01) * (patterns.sum(1) - 1))]

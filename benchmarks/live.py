@@ -107,21 +107,42 @@ def others(chosen: list[dict], rate: int) -> None:
     row("mean", "", "", *np.mean(figures, 0))
 
 
+def _after_speech(active: np.ndarray, since: float) -> float:
+    """Return when each of (frames, talkers) has spoken for 5 s since some time."""
+    spoken = np.cumsum(active[round(100 * since) :], 0).min(1)
+    return since + np.searchsorted(spoken, 500) / 100
+
+
+def _reseated(recipe: dict) -> dict:
+    first, second = recipe["talkers"]
+    seats = sorted(path.stem for path in (DATA / "rooms" / recipe["room"]).glob("*.flac"))
+    free = [seat for seat in seats if seat not in (first["at"], second["at"])]
+    return recipe | {"talkers": [first | {"at": free[len(free) // 2]}, second]}
+
+
 def people(recipes: list[dict]) -> None:
-    """Score the second half of interviews, and of parties of 20 s, with their settling."""
-    header("People", "Scenes", "dB, second half", "dB, 5 to 10 s", "Cores")
-    for group in "interview", "party":
-        figures = []
-        for recipe in (each for each in recipes if each["group"] == group):
-            talkers = [each | {"seconds": 20} for each in recipe["talkers"]]
-            ((_, scene),) = cast.rendered(
-                [recipe | {"talkers": talkers} if group == "party" else recipe]
-            )
-            out, cores = stream(scene.mix)
-            seconds, signals = len(out) / RATE, (scene.talkers, scene.mix, out)
-            gains = (heard_gain(*span(*s, *signals)) for s in ((seconds / 2, seconds), (5, 10)))
-            figures.append((*gains, cores))
-        row(group, len(figures), *np.mean(figures, 0))
+    """Score interviews, and parties of 20 s. Settling is scored for 8 s from 5 s of speech on."""
+    header(
+        "People", "Scenes", "dB, second half", "From the start", "After a change of seat", "Cores"
+    )
+    interviews, parties = [], []
+    for recipe, scene in cast.rendered(recipes, "interview"):
+        out, cores = stream(scene.mix)
+        seconds, start = len(out) / RATE, _after_speech(scene.active, 0)
+        spans = (seconds / 2, seconds), (start, start + 8)
+        gains = [heard_gain(*span(*each, scene.talkers, scene.mix, out)) for each in spans]
+        ((_, moved),) = cast.rendered([_reseated(recipe)])
+        cut, start = 20 * RATE, _after_speech(scene.active[:, :1], 20)
+        mix = np.vstack([scene.mix[:cut], moved.mix[cut : round((start + 8) * RATE)]])
+        gains.append(heard_gain(*span(start, start + 8, moved.talkers, mix, stream(mix)[0])))
+        interviews.append((*gains, cores))
+    row("interview", len(interviews), *np.mean(interviews, 0))
+    longer = [r | {"talkers": [t | {"seconds": 20} for t in r["talkers"]]} for r in recipes]
+    for _, scene in cast.rendered(longer, "party"):
+        out, cores = stream(scene.mix)
+        signals = scene.talkers, scene.mix, out
+        parties.append([*(heard_gain(*span(*s, *signals)) for s in ((10, 20), (5, 13))), cores])
+    row("party", len(parties), *np.mean(parties, 0)[:2], "", np.mean(parties, 0)[2])
 
 
 def heard_gain(images: np.ndarray, mix: np.ndarray, out: np.ndarray) -> float:

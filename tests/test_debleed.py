@@ -13,7 +13,9 @@ from microphones import heard, hiss, recorder, snr, talkers
 from bss.files.names import safe_stem, unique_stems
 from bss.files.reader import open_audio
 from bss.files.turns import read_rttm, rttm
+from bss.prepare.recording import prepare
 from bss.prepare.sync.alignment import align_tracks
+from bss.separation.debleed import debleed_stream
 from bss.signal.base import blocks
 from bss.signal.warp import Piece, Unwarped, Warped
 
@@ -174,3 +176,17 @@ def test_names_are_safe_and_differ_on_every_file_system():
     alike = ["é", "E\u0301", "é-2", "é"]
     assert unique_stems(alike) == ["é", "E\u0301-3", "é-2", "é-4"]
     assert [len(stem.encode()) for stem in unique_stems(["会" * 99] * 2)] == [240, 242]
+
+
+def test_instruments_in_one_rhythm_each_keep_their_track():
+    random, time = np.random.default_rng(0), np.arange(VOICE_RATE // 2) / VOICE_RATE
+    notes = 110 * 2 ** (random.integers(12, size=(3, 16, 1, 1)) / 12 + np.c_[:3][..., None, None])
+    partials = np.c_[1:7]
+    band = np.sum(np.sin(2 * np.pi * notes * partials * time) / partials, 2) * np.exp(-3 * time)
+    images = [heard(part.ravel(), k, 3) * np.roll([1, 0.3, 0.3], k) for k, part in enumerate(band)]
+    mix, pieces = 0.05 * sum(images) + hiss(images[0].shape, 1e-4), []
+    debleed_stream(prepare(mix, VOICE_RATE), pieces.append)
+    own = 0.05 * np.stack([image[:, k] for k, image in enumerate(images)], 1)
+    tracks = np.vstack(pieces)
+    assert snr(own, tracks) > snr(own, mix) + 2
+    assert tracks.std(0) == pytest.approx(own.std(0), rel=0.2)

@@ -69,7 +69,7 @@ def _unsettled(voices: Array, rng: np.random.Generator) -> Array:
 
 
 def _moods(voices: Array, owners: Array, rng: np.random.Generator) -> Array:
-    """Return voices in which some runs of a talker's cells are another: mumbled, laughed or raised."""
+    """Return voices in which some runs of cells are changed, as if mumbled, laughed or raised."""
     voices, moods = voices.copy(), rng.standard_normal((3, voices.shape[1]))
     for start in rng.integers(len(voices), size=rng.poisson(len(voices) / 45)):
         run = np.arange(start, min(start + rng.integers(3, 25), len(voices)))

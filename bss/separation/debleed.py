@@ -10,12 +10,13 @@ from bss.errors import BssError
 from bss.kernels.threads import serial_blas
 from bss.limits import MAX_SOURCES
 from bss.prepare.recording import Recording
-from bss.separation import pipeline
+from bss.separation import fitting, pipeline
 from bss.separation.band import cell_at, hop_at
 from bss.separation.capture import Capture
 from bss.separation.cells import read_cells
 from bss.separation.options import Options, Turns
 from bss.separation.result import Report
+from bss.separation.scene import Scene
 from bss.separation.talkers.microphones import nearest
 from bss.separation.tally import Tally
 from bss.signal.base import Progress, part
@@ -77,6 +78,8 @@ def debleed_stream(
     options = Options(keep_background=keep_background, turns=turns)
     fitted = pipeline.fit(recording, options, part(progress, 0, pipeline.FITTED))
     capture, model = fitted.capture, fitted.model
+    if isinstance(model, Scene) and not (model.conversation or turns):
+        model = fitting.one_at_each_microphone(capture, model)
     tone = room_tone(capture)
     # The room's tone is alike everywhere, so it shows the gains even if one source is all there is.
     floor = tone[: len(tone) // 8, :, 0].sum(0) / capture.all_gains**2

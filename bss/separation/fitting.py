@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bss.prepare.coverage import inside
+from bss.separation import blind
 from bss.separation.band import cell_at
 from bss.separation.capture import Capture
 from bss.separation.cells import evenly, read_cells
@@ -111,9 +112,17 @@ def _scene(
         searched.append(replace(search, shares=(own @ search.shares).astype(np.uint8)))
     levels = np.zeros((len(members), len(capture.all_gains)))
     levels[:, capture.channels] = talkers.levels / np.square(capture.gains, dtype=float)
-    overlap = several.sum() / max(np.sum(1 - kinds[:, Kind.BACKGROUND]), 1)
+    shares = kinds.sum(0) / max(np.sum(1 - kinds[:, Kind.BACKGROUND]), 1)
     return Scene(
-        talkers, alone, tuple(searched), levels, deliver_at(levels), certainty, overlap, filters
+        talkers=talkers,
+        alone=alone,
+        searched=tuple(searched),
+        levels=levels,
+        microphones=deliver_at(levels),
+        certainty=certainty,
+        overlap=shares[Kind.TWO :].sum(),
+        conversation=shares[Kind.VOICE] > 0.5,
+        filters=filters,
     )
 
 
@@ -153,7 +162,29 @@ def fit(capture: Capture, options: Options, progress: Progress | None = None) ->
             break
     _, certainty, heard, members = max(attempts, key=lambda attempt: attempt[:2])
     members = np.pad(members, ((0, max(0, asked - len(members))), (0, 0)))
-    return _scene(capture, heard, members, certainty, filters)
+    scene, channels = _scene(capture, heard, members, certainty, filters), len(capture.channels)
+    # Spot microphones, and yet two sources at one of them: an instrument was split.
+    split = not scene.conversation and 1 < len(set(scene.microphones)) < len(members) <= channels
+    spots = split and options.sources in (None, channels)
+    return one_at_each_microphone(capture, scene) if spots else scene
+
+
+def one_at_each_microphone(capture: Capture, scene: Scene) -> Scene:
+    """Return the scene with a source for each channel, seeded by where that channel is the loudest.
+
+    Instruments that play the same rhythm defeat a blind search, but not their own microphones.
+    """
+    count, cells = len(capture.channels), np.arange(len(scene.alone))
+    parts = evenly(cells, WINDOW)
+    return replace(
+        scene,
+        talkers=scene.talkers.merged(np.ones((count, len(scene.talkers)))),
+        alone=np.full(len(cells), UNKNOWN),
+        searched=tuple(Searched(p, blind.shares(read_cells(capture.band, p))) for p in parts),
+        levels=(np.eye(len(capture.all_gains))[list(capture.channels)] + 0.1)
+        / capture.all_gains**2,
+        microphones=capture.channels,
+    )
 
 
 def follow(capture: Capture, known: Scene, options: Options) -> Scene:

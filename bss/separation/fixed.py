@@ -26,7 +26,6 @@ _SAMPLE_VALUES = 1 << 23  # samples times channels that a fit looks at
 _BLOCK_VALUES = 1 << 20
 _CLOSE = 10.0  # times the power at a source's own microphone over that at any other
 _PANNED = 0.01  # of a source's largest gain; below it, a channel may be silent by design
-_SOUNDING = 3e-3  # of a source's usual power
 
 
 @dataclass(frozen=True)
@@ -143,8 +142,7 @@ def render(capture: Capture, model: Fixed, microphones: Sequence[int]) -> Iterat
     signal, hop, first = recording.signal, hop_at(recording.rate), min(microphones)
     everyone = np.ones(signal.shape[1], bool)
     power = _frame_powers(model.separate(model.sample, microphones, everyone), hop)
-    usual, floor = usual_power(power), np.quantile(power, 0.05, 0)
-    threshold = np.clip(4 * floor, _SOUNDING * usual, 0.3 * usual)
+    threshold = np.minimum(3 * np.quantile(power, 0.05, 0), 0.2 * usual_power(power)) + 1e-300
     step = hop * max(_BLOCK_VALUES // (hop * signal.shape[1]), 4 * reach // hop + 1)
     edges, present = recording.coverage.edges, recording.coverage.present | (not model.follows_gaps)
     for start in range(0, signal.shape[0], step):

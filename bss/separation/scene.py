@@ -30,6 +30,7 @@ class Scene:
     microphones: tuple[int, ...]  # the channel at which each source is delivered
     certainty: float  # the log-odds of the least sure decision that set the number of sources
     overlap: float  # the share of the sound in which several are heard at once
+    conversation: bool  # whether most of the sound is one voice at a time
     filters: Callable[[tuple[bool, ...]], Whiteners]  # under which the places were measured
 
     def guide(self, cells: Array) -> Array:

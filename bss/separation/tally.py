@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from bss.prepare.coverage import runs_of
+from bss.separation.levels import usual_power
 from bss.separation.result import Block
 
 Array = np.ndarray
+_SURE = 0.6  # the probability at which a source is taken to sound,
+_SOUNDING = 3e-3  # if its output also has this share of its usual power
 _PAUSE = 0.3  # seconds; a shorter silence is part of a turn
 _SHORTEST = 0.1  # seconds; a shorter turn is none
 
@@ -23,7 +26,7 @@ class Tally:
         for block in blocks:
             frames = block.audio.T.reshape(block.audio.shape[1], -1, self._hop)
             energy = np.einsum("kfs,kfs->fk", frames, frames, dtype=float)
-            self._frames.append((energy, block.activity > 0.5, block.error))
+            self._frames.append((energy, block.activity > _SURE, block.error))
             yield block.audio
 
     def totals(self) -> tuple[Array, Array, Array]:
@@ -33,7 +36,10 @@ class Tally:
 
     def turns(self, source: int, delay: int, length: int) -> tuple[tuple[float, float], ...]:
         """Return a source's (start, end) seconds, `delay` samples earlier and within `length`."""
-        active = np.concatenate([frames[1][:, source] for frames in self._frames])
+        energy, active = (
+            np.concatenate([each[n][:, source] for each in self._frames]) for n in (0, 1)
+        )
+        active &= energy > _SOUNDING * usual_power(energy[:, None])
         spans = ((runs_of(active) - 0.5) * self._hop - delay).clip(0, length) / self._rate
         apart = spans[1:, 0] - spans[:-1, 1] >= _PAUSE
         starts, ends = (

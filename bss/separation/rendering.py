@@ -18,9 +18,9 @@ from bss.separation.scene import BACKGROUND, Scene
 from bss.signal.grid import Grid
 
 Array = np.ndarray
-_BLOCK, _CONTEXT, _LEAST = 140, 3, 100  # cells: in a block, on either side, and at least in a fit
+_BLOCK, _CONTEXT, _LEAST = 104, 3, 84  # cells: in a block, on either side, and at least in a fit
 _BORROWED, _NEARBY = 8, 480  # cells: of a source that a block lacks, from at most so far away
-_PIECE_VALUES = 1 << 21  # samples times channels that are at the recording's rate at once
+_PIECE_VALUES = 1 << 20  # samples times channels that are at the recording's rate at once
 
 
 def _blocks(present: Array) -> Iterator[tuple[Array, Array]]:

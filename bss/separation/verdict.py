@@ -1,16 +1,14 @@
 """How well a separation went, and why, judged without references."""
 
-import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
-from functools import cache
-from importlib.resources import files
 from typing import Literal
 
 import numpy as np
 
 from bss.separation.leaks import Crosstalk
 from bss.separation.matrix.fit import SECOND_ORDER, MatrixFit
+from bss.separation.network.inference import run
 
 Rating = Literal["good", "partial", "failed"]
 _SHORT = 5.0  # seconds
@@ -100,53 +98,31 @@ class Signs:
     channels: int
     seconds: float
     gaps: float  # the share of the time in which some microphone was not running
-    fewer: bool = field(default=False)  # whether the scene has fewer sources than were asked for
+    fewer: bool  # whether the scene has fewer sources than were asked for
 
     def vector(self) -> np.ndarray:
-        """Return what the fitted weights multiply."""
-        doubt = np.logaddexp(0, -np.clip(self.certainty, -4, 8) / 2)
-        sdr = np.clip(self.sdr, 0, 20)
-        return np.array(
-            [1, sdr, min(sdr, 12), doubt, self.overlap, self.channels == 1, self.sources]
-        )
-
-
-@cache
-def _fitted() -> dict[str, list[float]]:
-    """Return what `training/verdict.py` fitted."""
-    return json.loads((files("bss.separation.network") / "verdict.json").read_text())
+        """Return what the fitted score sees."""
+        decibels = np.clip([self.sdr, self.snr], -5, [25, 40]) / 8 - 1.5
+        counts = np.log([self.sources, min(self.channels, 4), min(self.seconds, 30) / 10])
+        return np.r_[decibels, np.clip(self.certainty, -4, 10) / 3, 2 * self.overlap, counts]
 
 
 def rate_scene(signs: Signs) -> Verdict:
-    """Rate by linear models of the signs, and blame whatever costs the most."""
-    good, failed, miscounted, noisy = (
-        np.dot(_fitted()[name], vector) > 0
-        for name, vector in (
-            ("good", signs.vector()),
-            ("failed", signs.vector()),
-            ("miscounted", signs.vector()),
-            ("noisy", [1, signs.sdr, min(signs.snr, 40), signs.overlap]),
-        )
-    )
-    causes = {
-        Cause.FEWER: signs.fewer,
-        Cause.NOISE: noisy and not miscounted,
-        Cause.MONO: signs.channels == 1,
-        Cause.COUNT: miscounted,
-        Cause.GAP: signs.gaps > _GAPS,
-        Cause.SHORT: signs.seconds < _SHORT,
-        Cause.NOISE if signs.sources == 1 else Cause.CROWD: signs.sources == 1
-        or signs.sources > signs.channels,
-        Cause.OVERLAP: True,
-    }
-    rating: Rating = (
-        "failed"
-        if failed
-        else "good"
-        if good and not signs.fewer and signs.gaps <= _GAPS
-        else "partial"
-    )
-    return Verdict.of(rating, next(cause for cause, holds in causes.items() if holds))
+    """Rate by the score that `training/verdict.py` fitted to true SDR, and name the likeliest cause."""
+    good, failed, miscounted, noisy = run("verdict", signs=signs.vector())[0] > 0
+    causes = [
+        (signs.fewer, Cause.FEWER),
+        (noisy and not miscounted, Cause.NOISE),
+        (signs.channels == 1, Cause.MONO),
+        (miscounted, Cause.COUNT),
+        (signs.gaps > _GAPS, Cause.GAP),
+        (signs.seconds < _SHORT, Cause.SHORT),
+        (signs.sources == 1, Cause.NOISE),
+        (signs.sources > signs.channels, Cause.CROWD),
+    ]
+    cause = next((cause for holds, cause in causes if holds), Cause.OVERLAP)
+    good &= not signs.fewer and signs.gaps <= _GAPS
+    return Verdict.of("failed" if failed else "good" if good else "partial", cause)
 
 
 def rate_fixed(

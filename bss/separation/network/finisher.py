@@ -12,7 +12,7 @@ from bss.separation.network.inference import run, stretches
 from bss.signal import stft
 
 Array = np.ndarray
-_STRETCH, _MARGIN = 240, 12  # frames
+_STRETCH, _MARGIN = 150, 8  # frames
 
 
 @dataclass(frozen=True)

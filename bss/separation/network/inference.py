@@ -15,6 +15,7 @@ def _session(name: str) -> Any:
     options = onnxruntime.SessionOptions()
     # Callers spread the work over our own threads, which a fork does not break.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # it keeps a plan, and its memory, for every length
     options.log_severity_level = 3
     model = (files(__package__) / f"{name}.onnx").read_bytes()
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

@@ -71,6 +71,7 @@ def _refit(
     gains = _gate(y, hop)
     y *= gains
     dry = beamform(white, y)
+    del y
     dry *= gains
     normalise(dry)
     distinct, index = np.unique(microphones, return_inverse=True)
@@ -92,9 +93,8 @@ def refine(audio: Array, rate: float, estimate: Array, microphones: Sequence[int
         Grid.timed(len(audio), rate, _SHORT, overlap=2),
     )
     x, taps = long.analyse(audio), 2 if window > _ECHOES else 3
-    white = linalg.whiten(x, rank)
+    white, hop = linalg.whiten(x, rank), long.hop / rate
     for _ in range(_ROUNDS):
-        y = long.analyse(estimate)
-        estimate = long.synthesise(_refit(x, white, y, microphones, long.hop / rate, taps))
-    del x, white, y
+        estimate = long.synthesise(_refit(x, white, long.analyse(estimate), microphones, hop, taps))
+    del x, white
     return crosstalk.cancel(estimate, replace(long, overlap=2), short, len(set(microphones)) == 1)

@@ -178,6 +178,14 @@ def test_names_are_safe_and_differ_on_every_file_system():
     assert [len(stem.encode()) for stem in unique_stems(["会" * 99] * 2)] == [240, 242]
 
 
+@pytest.mark.parametrize("voice", range(3))
+@pytest.mark.parametrize("own", [0, 1])
+def test_a_lone_talker_who_never_pauses_stays_in_their_track(voice, own):
+    mix, pieces = heard(talkers(4)[:, voice], voice) * np.roll([1, 0.2], own), []
+    debleed_stream(prepare(mix + hiss(mix.shape, 1e-5), VOICE_RATE), pieces.append)
+    assert snr(mix[:, own], np.vstack(pieces)[:, own]) > 20
+
+
 def test_instruments_in_one_rhythm_each_keep_their_track():
     random, time = np.random.default_rng(0), np.arange(VOICE_RATE // 2) / VOICE_RATE
     notes = 110 * 2 ** (random.integers(12, size=(3, 16, 1, 1)) / 12 + np.c_[:3][..., None, None])

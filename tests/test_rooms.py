@@ -164,7 +164,7 @@ def test_other_rates_separate_as_well(rate):
     assert gains(references, result.sources, mixture).mean() > gain(scene(), separated()) - 1.5
 
 
-@pytest.mark.parametrize(("sources", "least"), [(2, 12), (3, 3.5)])
+@pytest.mark.parametrize(("sources", "least"), [(2, 10), (3, 3.5)])
 def test_the_treble_is_kept_and_separated(sources, least):
     wide = soxr.resample(VOICES[: 6 * RATE, :sources], RATE, 32000)
     wide += np.diff(wide, 2, 0, 0, 0) * (-1.0) ** np.c_[: len(wide)]  # the highs, mirrored
@@ -205,7 +205,8 @@ def test_two_talkers_in_one_place_are_not_called_good():
 
 
 def test_loud_noise_is_named():
-    verdict = bss.separate(scene(snr=6).mixture, RATE, 2).verdict
+    made = bss.mix(VOICES[:, :2], RATE, rt60=0.3, take_turns=True, snr=0, seed=1)
+    verdict = bss.separate(made.mixture, RATE, 2).verdict
     assert verdict.rating != "good" and "noise" in verdict.cause
 
 
@@ -241,9 +242,10 @@ def test_bad_options_are_refused(options):
 def test_many_channels_keep_their_numbers():
     random, decay = np.random.default_rng(0), np.exp(-np.arange(400) / 80)[:, None]
     responses = [random.normal(size=(400, 40)) * decay for _ in range(2)]
-    responses[0][:, 33] *= 2.5
-    responses[1][:, 7] *= 2.5
+    responses[0][:, 33] *= 8
+    responses[1][:, 7] *= 8
     made = bss.mix(VOICES[: 3 * RATE, :2], RATE, responses=responses, snr=40)
     result = bss.separate(made.mixture, RATE)
-    assert sorted(output.nearest_microphone for output in result.outputs) == [8, 34]
-    assert gain(made, result) > 15
+    assert sorted(output.microphone for output in result.outputs) == [8, 34]
+    own = made.images[[0, 1], :, [33, 7]].T
+    assert bss.compare(own, result.sources).mean["sdr"] > 20

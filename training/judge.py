@@ -95,7 +95,7 @@ def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case | None:
         seen.append(signs)
         return bool(rng.random() < (0.92 if together else 0.05))
 
-    filters = fitting.place_filters(capture)
+    filters = fitting.PlaceFilters(capture)
     (window,) = fitting.windows(capture, filters, Options(count), search, 1000)
     signs = seen[0] if seen else None
     candidates = window.candidates

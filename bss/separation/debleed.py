@@ -73,7 +73,7 @@ def debleed_stream(
     if not 1 < channels <= MAX_SOURCES:
         raise BssError(
             f"Bleed is removed from 2 to {MAX_SOURCES} working tracks and {recording.title} has "
-            f"{channels}; for one microphone use `bss separate`."
+            f"{channels}; {'use `bss separate`' if channels == 1 else 'give fewer at a time'}."
         )
     options = Options(keep_background=keep_background, turns=turns)
     fitted = pipeline.fit(recording, options, part(progress, 0, pipeline.FITTED))
@@ -81,13 +81,15 @@ def debleed_stream(
     if isinstance(model, Scene) and not (model.conversation or turns):
         model = fitting.one_at_each_microphone(capture, model)
     tone = room_tone(capture)
-    # The room's tone is alike everywhere, so it shows the gains even if one source is all there is.
-    floor = tone[: len(tone) // 8, :, 0].sum(0) / capture.all_gains**2
-    closest = nearest(np.vstack([model.levels, floor]) if len(model.levels) == 1 else model.levels)
-    own = tuple(closest[: len(model.levels)].tolist())
-    fitted = replace(fitted, model=replace(model, microphones=own))
+    own = nearest(model.levels)
+    if len(own) == 1:
+        # With no other source to measure the gains by, the room's tone says half: it is alike
+        # everywhere, but without a pause it is only the source's own echo.
+        floor = tone[: len(tone) // 8, :, 0].sum(0) / capture.all_gains**2
+        own = nearest(model.levels / np.sqrt(floor + 1e-12 * model.levels.max() + 1e-300))
+    fitted = replace(fitted, model=replace(model, microphones=tuple(own.tolist())))
 
-    routing, gains = np.eye(channels, dtype=np.float32)[list(own)], capture.all_gains.astype("f")
+    routing, gains = np.eye(channels, dtype=np.float32)[own], capture.all_gains.astype("f")
     tone *= np.float32(1 if keep_background else 10 ** (_TONE_DB / 10))
     tally, rng, done = Tally(hop_at(recording.rate), recording.rate), np.random.default_rng(0), 0
     tracks = (block[:, :-1] @ routing for block in tally.watch(fitted.blocks()))

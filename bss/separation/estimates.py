@@ -116,7 +116,10 @@ def estimate(audio: Array, guide: Array, microphones: Sequence[int]) -> Estimate
     filtered = linear = masked[:, :sources]
     if channels > 1:
         filtered = linear = _wiener(audio, masked[:, : sources + 1], [*microphones, distinct[0]])
-    if 1 < sources <= channels and _cancellation(audio, filtered, microphones) > _STILL_DB:
+    # Bleed is mostly echoes, which only long filters reach, so short ones say nothing of it.
+    if 1 < sources <= channels and (
+        len(distinct) > 1 or _cancellation(audio, filtered, microphones) > _STILL_DB
+    ):
         linear = wpd.refine(audio, RATE, filtered, microphones)
     heard = audio.T[list(microphones)].T
     return Estimates(heard, masked.T[sources + index].T, masked[:, :sources], filtered, linear)

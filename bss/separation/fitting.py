@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -30,15 +29,19 @@ _SURE = 0.8  # the probability at which a cell is taken for background
 _PATIENT = 1.0  # log-odds; a merge that is less sure waits for the evidence of other windows
 
 
-def place_filters(capture: Capture) -> Filters:
-    """Return what gives the whiteners for any set of channels, the same in every window."""
+class PlaceFilters:
+    """Gives the whiteners for any set of channels, the same in every window."""
 
-    @cache
-    def filters(present: tuple[bool, ...]) -> Whiteners:
-        cells = capture.sample(_SAMPLE, np.compress(present, capture.channels))
-        return whiteners(read_cells(capture.band, cells)[:, list(present)])
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self._known: dict[tuple[bool, ...], Whiteners] = {}
 
-    return filters
+    def __call__(self, present: tuple[bool, ...]) -> Whiteners:
+        if present not in self._known:
+            cells = self._capture.sample(_SAMPLE, np.compress(present, self._capture.channels))
+            audio = read_cells(self._capture.band, cells)
+            self._known[present] = whiteners(audio[:, list(present)])
+        return self._known[present]
 
 
 def windows(
@@ -147,7 +150,7 @@ def _from_turns(capture: Capture, turns: Turns, filters: Filters) -> Scene:
 
 def fit(capture: Capture, options: Options, progress: Progress | None = None) -> Scene:
     """Find who is there and when. If turns do not show a given number surely, search blindly."""
-    filters, asked = place_filters(capture), options.sources or 1
+    filters, asked = PlaceFilters(capture), options.sources or 1
     if options.turns:
         return _from_turns(capture, options.turns, filters)
     searches: list[Search] = [True] if options.method == "cluster" else [at_once, True]
@@ -174,21 +177,25 @@ def one_at_each_microphone(capture: Capture, scene: Scene) -> Scene:
 
     Instruments that play the same rhythm defeat a blind search, but not their own microphones.
     """
-    count, cells = len(capture.channels), np.arange(len(scene.alone))
+    count, cells = len(capture.channels), np.arange(len(capture.present))
     parts = evenly(cells, WINDOW)
+    everyone = scene.talkers.merged(np.ones((count, len(scene.talkers))))
     return replace(
         scene,
-        talkers=scene.talkers.merged(np.ones((count, len(scene.talkers)))),
+        talkers=replace(everyone, cells=np.ones((count, len(cells)), np.float32)),
         alone=np.full(len(cells), UNKNOWN),
         searched=tuple(Searched(p, blind.shares(read_cells(capture.band, p))) for p in parts),
         levels=(np.eye(len(capture.all_gains))[list(capture.channels)] + 0.1)
         / capture.all_gains**2,
         microphones=capture.channels,
+        spots=True,
     )
 
 
 def follow(capture: Capture, known: Scene, options: Options) -> Scene:
     """Return the scene of another take, with the sources of a known one in their order."""
+    if known.spots:
+        return one_at_each_microphone(capture, known)
     heard = hear(capture, known.filters, options, at_once)
     earlier = replace(known.talkers, first=-known.talkers.cells.shape[1] - WINDOW)
     members = grouping.assign(heard.groups, earlier)

@@ -94,9 +94,9 @@ class Options:
                 f"The {self.method} method needs two or more microphones, and only one is usable; "
                 "leave the method on auto."
             )
-        if (sources := self.sources or len(self.turns or ())) > channels:
+        if (self.sources or 0) > channels and not self.turns:
             raise BssError(
-                f"The {self.method} method cannot find {sources} sources with {channels} "
+                f"The {self.method} method cannot find {self.sources} sources with {channels} "
                 "usable microphones; ask for fewer, or leave the method on auto."
             )
 

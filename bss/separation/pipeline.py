@@ -60,6 +60,8 @@ class Fitted:
                 block = Block(
                     block.audio[:, [*wanted, -1]], block.activity[:, wanted], block.error[:, wanted]
                 )
+            if self.options.keep_background:
+                block.audio[:, -1] = 0
             yield block
 
     def on_timeline(self, blocks: Iterable[Array], microphones: Sequence[int]) -> Iterator[Array]:

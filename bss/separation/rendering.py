@@ -42,6 +42,11 @@ def _fitted_cells(scene: Scene, block: Array, usable: Array) -> Array:
     return np.unique(np.concatenate(cells))
 
 
+def _sharing(microphones: Array) -> Array:
+    """Return how many sources each one's microphone has."""
+    return np.bincount(microphones)[microphones].astype(np.float32)
+
+
 def _in_band(
     capture: Capture, scene: Scene, block: Array, used: Array, microphones: Array, options: Options
 ) -> tuple[Array, Array, Array, Array]:
@@ -63,7 +68,8 @@ def _in_band(
     audio, sources = audio[start : start + len(out)], done.sources
     if np.ptp(microphones):
         out[:, -1] = done.backgrounds[:, at.argmin()]
-        sources = sources + done.backgrounds if options.keep_background else sources
+        if options.keep_background:
+            sources = sources + done.backgrounds / _sharing(at)
     elif options.keep_background:
         grid = Grid(len(audio), estimates.MASK_SIZE)
         sources = grid.synthesise(share_out(grid.analyse(sources), grid.analyse(audio[:, at[:1]])))
@@ -101,9 +107,10 @@ def render(
                 out[:, [*here, -1]] = band.widen(classes, audio, rate, [*at[here], at[here].min()])
             if not len(here) or not (np.ptp(at) or options.dereverb):
                 out[:, -1] = audio[:, at.min()] - out[:, :-1].sum(1)
-            if options.keep_background:
-                out[:, :-1] += out[:, -1:] * np.float32(0 if np.ptp(at) else 1 / len(at))
-                out[:, -1] = 0
+            if options.keep_background and not len(here):
+                out[:, :-1] = audio[:, at] / _sharing(at)
+            elif options.keep_background and not np.ptp(at):
+                out[:, :-1] += out[:, -1:] / _sharing(at)
             out *= scale
             if tail is not None:
                 out[:cell] = tail + ramp * (out[:cell] - tail)

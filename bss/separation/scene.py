@@ -32,6 +32,7 @@ class Scene:
     overlap: float  # the share of the sound in which several are heard at once
     conversation: bool  # whether most of the sound is one voice at a time
     filters: Callable[[tuple[bool, ...]], Whiteners]  # under which the places were measured
+    spots: bool = False  # whether each microphone seeds a source, and `talkers` says nothing
 
     def guide(self, cells: Array) -> Array:
         """Return what is known of some cells, as `estimates.estimate` takes it, for all sources."""

@@ -7,6 +7,8 @@ import numpy as np
 from bss.errors import BssError
 from bss.kernels.threads import serial_blas
 from bss.prepare.coverage import Coverage
+from bss.prepare.gaps import find_gaps
+from bss.prepare.recording import MIN_SECONDS
 from bss.prepare.repair import Repaired
 from bss.prepare.survey import survey
 from bss.separation.band import cell_at
@@ -41,6 +43,8 @@ class Takes:
         out = np.zeros((len(self.order), *audio.shape), np.float32)
         for place, channel in enumerate(recording.kept):
             out[:, :, channel] = self._sources(self.fitted, [place] * count).T
+            for start, stop in (recording.coverage.gaps(place) - recording.lags[place]).clip(0):
+                out[:, start:stop, channel] = 0
         if left_out := list(recording.left_out):
             sample = read_cells(audio, capture.sample(100), cell_at(recording.rate))
             sample = np.nan_to_num(sample.astype(float), posinf=0, neginf=0)
@@ -71,6 +75,7 @@ class Takes:
         kept = Channels(audio, first.kept)
         surveyed = survey(kept, rate)
         signal = Delayed(Repaired(kept, rate, surveyed.channels, surveyed.excerpts), first.lags)
-        whole = Coverage.from_gaps([np.empty((0, 2))] * len(first.kept), signal.shape[0])
-        fitted = self.fitted.following(replace(first, signal=signal, coverage=whole))
+        coverage = Coverage.from_gaps(find_gaps(kept, rate, surveyed), len(audio))
+        coverage = coverage.without_runs_under(MIN_SECONDS * rate).delayed(first.lags)
+        fitted = self.fitted.following(replace(first, signal=signal, coverage=coverage))
         return self._sources(fitted, list(fitted.model.microphones))

@@ -108,7 +108,7 @@ class Signs:
 
 
 def rate_scene(signs: Signs) -> Verdict:
-    """Rate by the score that `training/verdict.py` fitted to true SDR, and name the likeliest cause."""
+    """Rate by the score that `training/verdict.py` fits to true SDR, and name the likely cause."""
     good, failed, miscounted, noisy = run("verdict", signs=signs.vector())[0] > 0
     causes = [
         (signs.fewer, Cause.FEWER),

@@ -13,6 +13,7 @@ from functools import lru_cache
 import numpy as np
 import scipy.fft
 
+from bss.separation.levels import usual_power
 from bss.separation.matrix.fit import MatrixFit, fit_matrix, may_hold_tones
 from bss.signal.stft import hann, window_size
 
@@ -20,6 +21,7 @@ _WINDOW = 0.064  # seconds; several times the delay across an array
 _FRAMES = 320  # enough for the signs to average out, at a cost that does not grow with the length
 _BAND = (60, 6000)  # Hz; outside it there is rumble, and little that channels share
 _NEGLIGIBLE = 0.003  # a phase shift, in radians, that leaves crosstalk 50 dB down
+_PAUSE = 0.01  # of the usual power; a fainter frame says nothing
 _BEYOND_CHANCE = 5  # standard errors of the signs' agreement
 
 
@@ -60,12 +62,13 @@ def one_matrix_explains(audio: np.ndarray, rate: float) -> bool:
 
 
 def _loud_frames(audio: np.ndarray, size: int) -> np.ndarray:
-    """Return the first sample of the loudest frame in each of up to _FRAMES equal parts."""
+    """Return the first sample of the loudest frame in each of up to _FRAMES parts of the sound."""
     count = len(audio) // size
     decimated = audio[: count * size].reshape(count, size, -1)[:, :: max(size // 16, 1)]
     energy = np.einsum("fsc,fsc->f", decimated, decimated, dtype=float)
-    part = np.arange(count) * min(_FRAMES, count) // count
-    order = np.lexsort((-energy, part))
+    sounding = np.flatnonzero(energy >= min(_PAUSE * usual_power(energy[:, None])[0], energy.max()))
+    part = np.arange(len(sounding)) * min(_FRAMES, len(sounding)) // len(sounding)
+    order = sounding[np.lexsort((-energy[sounding], part))]
     return order[np.flatnonzero(np.diff(part, prepend=-1))] * size
 
 

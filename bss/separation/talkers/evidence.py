@@ -105,7 +105,9 @@ def describe(
 
     # Below 100 Hz there is rumble, and above 750 Hz a head's shadow would pass for distance.
     bass = np.einsum("ictl,itl->tc", powers[1][..., :4], weights[1][:, 0, :, :4], optimize=True)
-    levels = bass[:-1].reshape(count, -1, channels).sum(1) * present.all(1, keepdims=True)
+    levels = bass[:-1].reshape(count, -1, channels).sum(1)
+    # A microphone that was not running is taken to have been no nearer than any other.
+    levels = np.where(present, levels, np.where(present, levels, np.inf).min(1, keepdims=True))
     return Evidence(
         vectors=(*vectors, voices),
         counts=np.column_stack([present.sum(1) > 1, np.ones(count)]).astype(np.float32),

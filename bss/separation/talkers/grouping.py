@@ -179,10 +179,12 @@ def choose(
 
 def assign(evidence: Evidence, known: Evidence) -> Array:
     """Return which known source each item is, as a (sources, items) matrix. Strays are nobody."""
-    if not len(evidence):
-        return np.zeros((len(known), 0))
-    grouping = merges(evidence, 0)[-1]
-    both = Evidence.joined([known, evidence.merged(grouping.members)])
-    same = merges(both, np.inf)[0].same[: len(known), len(known) :]
-    wanted = (grouping.real > 0) | (same.max(0) > 0)
-    return (np.eye(len(known))[same.argmax(0)].T * wanted) @ grouping.members
+    members, heard = np.zeros((len(known), len(evidence))), np.flatnonzero(known.counts[:, 1])
+    if len(evidence) and len(heard):
+        grouping = merges(evidence, 0)[-1]
+        sides = known.merged(np.eye(len(known))[heard]), evidence.merged(grouping.members)
+        same = _score(*Comparison.of(Evidence.joined(sides)).features())[0]
+        same = same[: len(heard), len(heard) :]
+        wanted = (grouping.real > 0) | (same.max(0) > 0)
+        members[heard] = (np.eye(len(heard))[same.argmax(0)].T * wanted) @ grouping.members
+    return members

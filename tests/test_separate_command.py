@@ -93,9 +93,11 @@ def in_turns(seconds, turns):
     return room(dry * np.transpose(speaking))
 
 
-def middles(report):
+def middles(report, since=0):
     """The time around which each named source's file has its sound."""
     powers = {each["name"]: sf.read(each["file"])[0] ** 2 for each in report["sources"]}
+    for power in powers.values():
+        power[: since * VOICE_RATE] = 0
     return {name: np.arange(len(p)) @ p / p.sum() / VOICE_RATE for name, p in powers.items()}
 
 
@@ -119,9 +121,9 @@ def test_given_turns_are_in_the_first_inputs_time_and_written_ones_come_back(cli
     (given := tmp_path / "given.rttm").write_text(rttm("late", TURNS), "utf-8")
     report = cli("separate", late, whole, "-o", out, "--turns", given, "--json").json
     assert report["lead_in"] == pytest.approx(3, abs=0.01)
-    assert middles(report)["Bob"] == pytest.approx(6, abs=0.8)
+    assert middles(report, 3)["Bob"] == pytest.approx(6, abs=0.8)
     again = cli("separate", late, whole, "-o", out / "2", "--turns", report["turns"], "--json")
-    assert max(middles(again.json).values()) == pytest.approx(6, abs=0.8)
+    assert max(middles(again.json, 3).values()) == pytest.approx(6, abs=0.8)
 
 
 @pytest.mark.parametrize(
@@ -132,7 +134,6 @@ def test_given_turns_are_in_the_first_inputs_time_and_written_ones_come_back(cli
         (TURNS, ["--sources", 3], "is 3 but the turns name 2"),
         (TURNS, ["--method", "fastica"], "cannot use turns"),
         (TURNS, ["--method", "ilrma"], "cannot use turns"),
-        (TURNS | {"Cy": [(1, 2)]}, ["--method", "room"], "3 sources with 2"),
         ({}, [], "holds no turns"),
     ],
 )

@@ -114,7 +114,8 @@ def _scene(
         alone[search.cells] = UNKNOWN
         searched.append(replace(search, shares=(own @ search.shares).astype(np.uint8)))
     levels = np.zeros((len(members), len(capture.all_gains)))
-    levels[:, capture.channels] = talkers.levels / np.square(capture.gains, dtype=float)
+    running = talkers.cells @ capture.present[talkers.first :][: talkers.cells.shape[1]] > 0
+    levels[:, capture.channels] = running * talkers.levels / np.square(capture.gains, dtype=float)
     shares = kinds.sum(0) / max(np.sum(1 - kinds[:, Kind.BACKGROUND]), 1)
     return Scene(
         talkers=talkers,

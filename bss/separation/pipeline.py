@@ -43,7 +43,9 @@ class Fitted:
     @property
     def wanted(self) -> list[int]:
         """The model's source for each output. If fewer were asked for, they are the loudest."""
-        loudness = self.model.levels[range(len(self.model.levels)), self.model.microphones]
+        levels = self.model.levels
+        loudness = levels[range(len(levels)), self.model.microphones]
+        loudness = np.where(loudness, loudness, levels.max(1))  # its microphone was not running
         return sorted(np.argsort(-loudness, kind="stable")[: self.options.sources].tolist())
 
     def blocks(self, microphones: Sequence[int] | None = None) -> Iterator[Block]:

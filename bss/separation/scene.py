@@ -26,7 +26,7 @@ class Scene:
     talkers: Evidence  # of each source: its place, its voice and its cells
     alone: Array  # (cells,): the source that is heard alone, or BACKGROUND, or UNKNOWN
     searched: tuple[Searched, ...]  # where nobody is alone; a share for each source
-    levels: Array  # (sources, the recording's channels): the power of each source's bass
+    levels: Array  # (sources, the recording's channels): the power of its bass, or 0 if unknown
     microphones: tuple[int, ...]  # the channel at which each source is delivered
     certainty: float  # the log-odds of the least sure decision that set the number of sources
     overlap: float  # the share of the sound in which several are heard at once

@@ -142,6 +142,7 @@ def rate_fixed(
         else "failed"
     )
     cause = Cause.MIXED if leak > _CLEAN_DB else Cause.FEWER
+    cause = Cause.NOISE if crosstalk.floor > _MIXED_DB else cause
     if matrix:
         outputs, channels = matrix.demixing.shape
         if matrix.method in SECOND_ORDER and outputs > 1:  # a good one is luck

@@ -10,9 +10,11 @@ def nearest(levels: Array) -> Array:
     """Return the microphone at which each source stands out, given (sources, microphones) power.
 
     Each microphone is measured against what it hears of all sources, so its gain does not matter.
+    A power of 0 is unknown.
     """
-    decibels = 10 * np.log10(levels + 1e-30)
-    return np.argmax(decibels - decibels.mean(0) * (len(levels) > 1), 1)
+    decibels = 10 * np.ma.log10(levels)
+    decibels -= decibels.mean(1, keepdims=True)
+    return np.asarray((decibels - decibels.mean(0) * (len(levels) > 1)).argmax(1))
 
 
 def contrast(levels: Array) -> float:
@@ -21,9 +23,10 @@ def contrast(levels: Array) -> float:
     For two sources it is the sum of each one's lead at its own microphone over the other's.
     """
     own = nearest(levels)
-    decibels = 10 * np.log10(levels + 1e-30)[:, own]
-    leads = np.diag(decibels)[:, None] - decibels
-    return float(np.median((leads + leads.T)[own[:, None] != own])) if np.ptp(own) else 0.0
+    decibels = 10 * np.ma.log10(levels)[:, own]
+    leads = decibels.diagonal()[:, None] - decibels
+    pairs = (leads + leads.T)[own[:, None] != own].compressed()
+    return float(np.median(pairs)) if len(pairs) else 0.0
 
 
 def deliver_at(levels: Array) -> tuple[int, ...]:

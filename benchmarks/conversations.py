@@ -87,7 +87,11 @@ def real():
     for path in sorted((DATA / "real").iterdir()):
         parts = [sf.read(each, always_2d=True) for each in sorted(path.glob("*")) or [path]]
         signals, rates = zip(*parts, strict=True)
-        audio = bss.synchronise(signals, rates, "abc").signal[:] if parts[1:] else signals[0]
+        audio = (
+            bss.synchronise(signals, rates, "abc"[: len(rates)]).signal[:]
+            if parts[1:]
+            else signals[0]
+        )
         result = bss.separate(audio, rates[0])
         levels = ", ".join(f"{output.level_db:.0f}" for output in result.outputs)
         noise = f"{20 * np.log10(result.background.std() + 1e-9):.0f}"

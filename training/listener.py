@@ -11,11 +11,11 @@ from torch.nn import functional
 from bss.mixing.propagation import Convolved
 from bss.separation.levels import cell_powers, usual_power
 from bss.separation.network.features import LISTENER_HOP, LISTENER_SIZE, listener_bands
-from bss.separation.network.listener import Kind
+from bss.separation.network.listener import VOICE, Kind
 from bss.signal.stft import sine, stft
 from training import scenes, sounds
 from training.loop import Group, Task
-from training.networks import VOICE, Listener
+from training.networks import Listener
 from training.rooms import RATE, draw_room
 from training.sounds import SPEEDS, Corpus
 

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bss.separation.network.features import EDGES, LISTENER_EDGES, WEIGHED
+from bss.separation.network.listener import VOICE
 
-VOICE = 96  # dimensions of a voice
 _PATCH = 8  # bands that make one token
 _TOKENS = (len(EDGES) - 1) // _PATCH
 _BAND_WIDTH = 16

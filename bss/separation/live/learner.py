@@ -13,6 +13,7 @@ from bss.separation.band import hop_at
 from bss.separation.live.causal import FILTER_HOPS, causal_filters
 from bss.separation.live.partitioned import partition
 from bss.separation.live.spatial import LOOKAHEAD, Places
+from bss.separation.network.listener import VOICE
 from bss.separation.options import Options
 from bss.separation.scene import Scene
 from bss.separation.tally import Tally
@@ -23,6 +24,8 @@ PIECE_HOPS = 32  # sound is remembered and forgotten in pieces of about a quarte
 RECENT, FEWEST = 32, 4  # pieces: the latest, which are all kept, and the least that a fit needs
 _RESERVED = 12  # pieces of each source's latest words, which are kept however long ago those were
 _FAINT, _LIVELY = 0.02, 2.0  # a piece is dropped if it is this faint, and its parts differ less
+_VOICE_WEIGHT = 2.0  # how much a cosine between voices counts against the share of pieces in common
+_KEEP = 0.97  # of an output's voice, from fit to fit
 _YOUNG = 16  # pieces, in fewer of which fits may agree and still be poor
 
 
@@ -38,14 +41,24 @@ class Fit:
     settled: bool  # whether the last fit found the same sources
 
 
-def route(shares: Array, known: Array) -> Array:
-    """Return the output of each source: the one that had its pieces before, or else a free one.
+def _unit(vectors: Array) -> Array:
+    return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
+
+
+def route(shares: Array, known: Array, voices: Array) -> Array:
+    """Return the output of each source: the one that had its pieces and voice, or else a free one.
 
     shares: (pieces, sources), and known: (pieces, outputs), each one's share of each piece.
+    voices: (sources, outputs), the cosine between their voices.
     Sources beyond the outputs join the one that they are most like.
     """
     overlap = shares.T @ known - 1e-6 * np.arange(known.shape[1])
-    overlap -= 0.5 * known.any(0)  # a newcomer takes a free output, not that of someone who rests
+    # Fits just after a move muddle the pieces. The voices remember who had each output before.
+    used = known.any(0)
+    if used.any():
+        likeness = voices - voices[:, used].max(1, keepdims=True)
+        overlap += _VOICE_WEIGHT * shares.sum(0)[:, None] * likeness * used
+    overlap -= 0.5 * used  # a newcomer takes a free output, not that of someone who rests
     outputs = overlap.argmax(1)
     sources, chosen = linear_sum_assignment(overlap, maximize=True)
     outputs[sources] = chosen
@@ -59,6 +72,7 @@ class Learner:
         self._rate, self._sources, self._hop = rate, sources, hop
         self._audio = np.zeros((0, PIECE_HOPS * hop, channels), np.float32)
         self._known = np.zeros((0, sources or channels))
+        self._voices = np.zeros((sources or channels, VOICE))
         self._outputs, self._together = np.zeros(0, int), False
 
     def learn(self, pieces: Array) -> Fit | None:
@@ -105,9 +119,13 @@ class Learner:
         shares = (power / (power.sum(1, keepdims=True) + _FAINT * power.mean() + 1e-300))[:, :-1]
         if not len(heard := np.flatnonzero(shares.sum(0) > 1)):
             return None
-        routes = route(shares[:, heard], self._known)
+        voices = np.zeros((len(heard), VOICE))
+        if isinstance(model, Scene):
+            voices = _unit(model.talkers.vectors[-1][fitted.wanted][heard])
+        routes = route(shares[:, heard], self._known, voices @ _unit(self._voices).T)
         outputs, first = np.unique(routes, return_index=True)
         joining = routes[:, None] == outputs
+        self._voices[outputs] = _KEEP * self._voices[outputs] + joining.T @ voices
         self._known[:] = 0
         self._known[:, outputs] = shares[:, heard] @ joining
         settled = np.array_equal(outputs, self._outputs) and len(self._audio) >= _YOUNG

@@ -11,6 +11,7 @@ from bss.separation.network.features import LISTENER_HOP, listener_bands
 from bss.separation.network.inference import run, stretches
 
 Array = np.ndarray
+VOICE = 96  # dimensions of a voice
 _FRAMES, _STEPS = CELL // LISTENER_HOP, 4  # in a cell: of the input, and of the output
 _STRETCH, _MARGIN = 48, 3  # cells
 

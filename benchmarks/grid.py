@@ -22,8 +22,8 @@ BSS = Path(sys.executable).with_name("bss")
 CHILD = [sys.executable, Path(__file__).with_name("jobs.py")]
 PATIENCE = {"ours": 1000, "peer": 60}  # seconds
 USUAL = (10, 16000, 2)  # seconds, rate, channels
-STEREO = [(2, 16000, 2), USUAL, (100, 16000, 2), (10, 8000, 2), (10, 48000, 2), (100, 48000, 2)]
-ARRAYS = [(10, 16000, 4), (10, 16000, 8), (10, 16000, 16), (2, 8000, 16), (100, 48000, 16)]
+STEREO = [(2, 16000, 2), USUAL, (100, 16000, 2)]
+ARRAYS = [(10, 48000, 8)]
 UNSIZED = [
     "demo -o demo --force",
     "train dry -o model.npz --force",

@@ -62,6 +62,12 @@ def auxiva():
     peers.separate(audio, "auxiva", 2, size=1 << round(np.log2(0.256 * rate)))
 
 
+def again():
+    result = bss().separate(*read("room"))
+    result.images()
+    result.apply(*read("room"))
+
+
 def fastica():
     options = {"whiten_solver": "eigh", "random_state": 0}
     import_module("sklearn.decomposition").FastICA(2, **options).fit_transform(read("matrix")[0])
@@ -170,6 +176,11 @@ JOBS = {
         fastica,
         "scikit-learn's FastICA, told the same",
     ),
+    "separate, mono": Job(
+        "separate first.wav -o out --force", lambda: bss().separate(*read("first")), channels=False
+    ),
+    "images and apply": Job("separate room.wav -o out --force --report", again, channels=False),
+    "debleed": Job("debleed room.wav -o clean --force"),
     "synchronise": Job(
         "separate first.wav late.wav -o out --force",
         synchronise,

@@ -1,6 +1,7 @@
 """Separating people, with no option. `python conversations.py [PART...]` runs some of the parts."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -49,10 +50,11 @@ def unseen():
 
 
 def peer():
-    """The first twelve of those beside FastMNMF2, told the count and at its best window."""
+    """Up to 40 s of twelve of those beside FastMNMF2, told the count and at its best window."""
     header("Group", "bss dB", "Peer dB", "bss s", "Peer s", "Times as fast")
     groups = defaultdict(list)
-    for recipe, scene in rendered(UNSEEN[:12]):
+    for recipe, whole in rendered(UNSEEN[:12]):
+        scene = replace(whole, mix=whole.mix[: 40 * RATE], talkers=whole.talkers[: 40 * RATE])
         ours, time = timed(partial(bss.separate, scene.mix, RATE), 2)
         runs = [(people.improvement(scene, ours.sources).mean(), time)]
         for size in WINDOWS:

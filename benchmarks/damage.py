@@ -70,7 +70,7 @@ def main() -> None:
     for name, damage in DAMAGE.items():
         raw: float | str = ""
         if any(word in name for word in ("NaN", "DC", "clipped")):
-            with patch("bss.separation.pipeline.prepare", unrepaired):
+            with patch("bss.api.prepare", unrepaired):
                 raw = mean_gain(rendered, damage)
         row(name, mean_gain(rendered, damage), raw)
 

@@ -80,6 +80,20 @@ def _moods(voices: Array, owners: Array, rng: np.random.Generator) -> Array:
     return voices / np.linalg.norm(voices, axis=1, keepdims=True)
 
 
+def _traded(voices: Array, owners: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return the voices and owners of cells as if the two who say most had traded seats partway."""
+    owner, later = owners.argmax(1), np.arange(len(owners)) >= rng.uniform(0.3, 0.7) * len(owners)
+    pair = np.argsort(-owners[:, :-1].sum(0))[:2]
+    cells = [np.flatnonzero(later & (owner == talker)) for talker in pair]
+    if len(pair) < 2 or min(map(len, cells)) < 8:
+        return voices, owners
+    traded, owners = voices.copy(), owners.copy()
+    for own, other in cells, cells[::-1]:
+        traded[own] = voices[np.resize(other, len(own))]
+    owners[np.ix_(later, pair)] = owners[np.ix_(later, pair[::-1])]
+    return traded, owners
+
+
 def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case | None:
     rng = np.random.default_rng((*seed, 2))
     seconds = rng.choice([rng.uniform(3, 15), rng.uniform(15, 58)], p=[0.25, 0.75])
@@ -108,6 +122,8 @@ def draw(corpus: Corpus, seed: tuple[int, ...]) -> Case | None:
     vectors = list(candidates.vectors)
     if not window.searched and rng.random() < 0.6:
         vectors[-1] = _unsettled(vectors[-1], rng)
+    if not window.searched and truth.layout != "mono" and rng.random() < 0.2:
+        vectors[-1], owners = _traded(vectors[-1], owners, rng)
     if not window.searched and rng.random() < 0.5:
         vectors[-1] = _moods(vectors[-1], owners.argmax(1), rng)
     # Only their inner products matter, and those fit in far fewer values.

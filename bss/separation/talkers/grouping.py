@@ -19,6 +19,7 @@ _REACHES = (3, 13, 81)  # cells around each one that count as near it in time
 _FIRM = 3.0  # log-odds at which a merge need not wait for surer ones
 _CLOSE = 0.7  # log-odds under the surest merge, within which others go with it
 _SMALL = 8  # cells
+_SURELY_APART = -9.0  # log-odds
 _IMPLAUSIBLE = -5.0  # log-odds that a given count does not override
 
 
@@ -107,17 +108,22 @@ def merges(
 ) -> list[Grouping]:
     """Merge round by round, while any pair's log-odds exceed `least`. Returns every round."""
     comparison, members, rounds = Comparison.of(evidence), np.eye(len(evidence), dtype="f"), []
-    weakest = np.inf
+    weakest, apart = np.inf, np.zeros(members.shape, bool)
     while True:
         same, real = score(*comparison.features())
+        # Two who were surely apart stay so, however alike their groups become by wrong merges.
+        large = comparison.counts[-1] > _SMALL
+        apart |= (same < _SURELY_APART) & large & large[:, None]
+        same[apart] = np.minimum(same[apart], -_FIRM)
         np.fill_diagonal(same, -np.inf)
         rounds.append(Grouping(members, same, real, weakest))
         if same.max() <= least:
             return rounds
         step = _round(same, comparison.counts[-1], max(least, min(_FIRM, same.max() - _CLOSE)))
-        large = step * (comparison.counts[-1] > _SMALL)
-        weakest = min(weakest, same[(large.T @ large > 0) & np.isfinite(same)].min(initial=np.inf))
+        joined = (step * large).T @ (step * large) > 0
+        weakest = min(weakest, same[joined & np.isfinite(same)].min(initial=np.inf))
         comparison, members = comparison.merged(step), step @ members
+        apart = step @ apart @ step.T > 0
 
 
 def _round(same: Array, sizes: Array, least: float) -> Array:

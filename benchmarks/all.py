@@ -23,7 +23,7 @@ RUNS = [
     "long.py 60",
     "debleed.py",
     "batch.py",
-    "live.py",
+    "live.py --drawn 4",
     "live.py --soak 10",
     "mixing.py",
     "mixing.py 1 10",

@@ -1,6 +1,6 @@
 """Live separation: quality, time to settle and CPU.
 
---drawn N   also score N unseen scenes of each kind
+--drawn N   also score N unseen interviews and parties
 --soak MIN  only run `bss live` through the virtual devices, in real time
 """
 
@@ -18,7 +18,6 @@ import numpy as np
 import psutil
 import soundfile as sf
 from common import DATA, header, row, yardstick
-from drawn import draw
 from scipy.optimize import linear_sum_assignment
 
 from bss import LiveSeparator
@@ -209,6 +208,3 @@ if __name__ == "__main__":
         others(four[:2], 3 * RATE)
         if options.drawn:
             people(cast.UNSEEN[: 6 * options.drawn])
-            drawn = draw(10 * options.drawn, seed=2027)
-            pairs([s for s in drawn if s["group"] == "pair"][: options.drawn])
-            others([s for s in drawn if s["group"] in ("square", "array")][: options.drawn], RATE)

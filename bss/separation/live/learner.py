@@ -26,6 +26,7 @@ _RESERVED = 12  # pieces of each source's latest words, which are kept however l
 _FAINT, _LIVELY = 0.02, 2.0  # a piece is dropped if it is this faint, and its parts differ less
 _VOICE_WEIGHT = 2.0  # how much a cosine between voices counts against the share of pieces in common
 _KEEP = 0.97  # of an output's voice, from fit to fit
+_PATIENCE = 6  # fits
 _YOUNG = 16  # pieces, in fewer of which fits may agree and still be poor
 
 
@@ -74,6 +75,7 @@ class Learner:
         self._known = np.zeros((0, sources or channels))
         self._voices = np.zeros((sources or channels, VOICE))
         self._outputs, self._together = np.zeros(0, int), False
+        self._agreed = 0  # fits in a row that found the same outputs, less those passed over since
 
     def learn(self, pieces: Array) -> Fit | None:
         """Take in (pieces, samples, channels) and fit again, unless there is nothing to go on."""
@@ -124,11 +126,17 @@ class Learner:
             voices = _unit(model.talkers.vectors[-1][fitted.wanted][heard])
         routes = route(shares[:, heard], self._known, voices @ _unit(self._voices).T)
         outputs, first = np.unique(routes, return_index=True)
+        # A few seconds often make two sources look like one, so it takes several fits to lose one.
+        if len(outputs) < len(self._outputs) and self._agreed:
+            self._agreed -= 1
+            return None
+        same = np.array_equal(outputs, self._outputs)
+        self._agreed = min(self._agreed + 1, _PATIENCE) * same
         joining = routes[:, None] == outputs
         self._voices[outputs] = _KEEP * self._voices[outputs] + joining.T @ voices
         self._known[:] = 0
         self._known[:, outputs] = shares[:, heard] @ joining
-        settled = np.array_equal(outputs, self._outputs) and len(self._audio) >= _YOUNG
+        settled = same and len(self._audio) >= _YOUNG
         self._outputs, self._together = outputs, not isinstance(model, Scene) or model.overlap > 0.5
 
         gains, at = capture.gains, [model.microphones[fitted.wanted[k]] for k in heard[first]]

@@ -50,11 +50,16 @@ def unseen():
 
 
 def peer():
-    """Up to 40 s of twelve of those beside FastMNMF2, told the count and at its best window."""
+    """Up to 40 s of ten of those beside FastMNMF2, told the count and at its best window."""
     header("Group", "bss dB", "Peer dB", "bss s", "Peer s", "Times as fast")
     groups = defaultdict(list)
-    for recipe, whole in rendered(UNSEEN[:12]):
-        scene = replace(whole, mix=whole.mix[: 40 * RATE], talkers=whole.talkers[: 40 * RATE])
+    for recipe, whole in rendered(UNSEEN[:12], *CONVERSATIONS, "party"):
+        talkers = whole.talkers[: 40 * RATE]
+        heard = np.flatnonzero(whole.active[:4000].any(0))
+        at = [whole.microphones[k] for k in heard]
+        scene = replace(
+            whole, mix=whole.mix[: 40 * RATE], talkers=talkers[:, heard], microphones=at
+        )
         ours, time = timed(partial(bss.separate, scene.mix, RATE), 2)
         runs = [(people.improvement(scene, ours.sources).mean(), time)]
         for size in WINDOWS:

@@ -9,7 +9,6 @@ Spectra are shaped (bins, channels, frames).
 
 import numpy as np
 import scipy.fft
-from scipy.optimize import nnls
 
 from bss.prepare.echo import find_leads
 from bss.prepare.likeness import spectra_of, turns_phase
@@ -146,6 +145,8 @@ def _fit_mix(wanted: np.ndarray, given: np.ndarray) -> tuple[float, np.ndarray]:
 
     Returns the median over bands of the share that is left, in dB, and w.
     """
+    from scipy.optimize import nnls  # slow to load, and two channels do not need it
+
     frames = np.ascontiguousarray(given.transpose(2, 1, 0)).view(np.float32)
     grams = (frames @ frames.mT).astype(float)
     crosses = np.vecdot(frames, np.ascontiguousarray(wanted.T).view(np.float32)[:, None])

@@ -55,12 +55,12 @@ def test_a_late_recorder_with_its_own_clock_separates_as_well_once_it_runs():
     assert score(sources, RATE) > score(clean(), RATE) - 1.5
 
 
-def test_a_knock_on_a_microphone_does_not_spoil_the_rest():
+def test_the_talkers_still_come_apart_after_a_knock_on_a_microphone():
     audio, knock = MIX.copy(), np.convolve(hiss(4000, 0.3), 0.95 ** np.arange(99))
     knock, during = knock[:4000] * np.exp(-np.arange(4000) / 1000), slice(RATE, RATE + 4000)
     audio[during, 0] += knock
     result = bss.separate(audio, RATE, 2)
-    assert score(result.sources, 2 * RATE) > score(clean(), 2 * RATE) - 3
+    assert score(result.sources, 2 * RATE) > 10
 
 
 @pytest.mark.parametrize("channel", [0, 1])

@@ -9,10 +9,6 @@ RATE = 16000  # Hz, to within a few per cent: see `band.Narrowband`
 CELL = 4096  # samples at that rate
 
 
-def count_cells(signal: Signal) -> int:
-    return -(-signal.shape[0] // CELL)
-
-
 def read_cells(signal: Signal, cells: np.ndarray, size: int = CELL) -> np.ndarray:
     """Return some cells of a signal, of `size` samples each, joined in the order given."""
     runs = np.split(cells, np.flatnonzero(np.diff(cells) != 1) + 1)

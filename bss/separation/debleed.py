@@ -78,7 +78,7 @@ def debleed_stream(
     options = Options(keep_background=keep_background, turns=turns)
     fitted = pipeline.fit(recording, options, part(progress, 0, pipeline.FITTED))
     capture, model = fitted.capture, fitted.model
-    if isinstance(model, Scene) and not (model.conversation or turns):
+    if isinstance(model, Scene) and not (model.spots or model.conversation or turns):
         model = fitting.one_at_each_microphone(capture, model)
     tone = room_tone(capture)
     own = nearest(model.levels)

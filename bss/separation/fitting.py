@@ -91,7 +91,7 @@ def hear(
         own = window.candidates, np.eye(size, size if window.searched else 0)
         parts.append(_condensed(*own) if count > 1 else own)
         if sum(len(groups) for groups, _ in parts) > WINDOW:
-            parts = [_condensed(*_joined(parts[:-1])), parts[-1]] if count > 1 else parts
+            parts = [_condensed(*_joined(parts[:-1])), parts[-1]]
         part(progress, 0, 1)(len(kinds) / count)
     groups, outputs = _joined(parts)
     return Heard(np.vstack(kinds), groups, tuple(searched), outputs, count)

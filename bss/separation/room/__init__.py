@@ -1,1 +1,1 @@
-"""Separating a clip that a room has mixed. docs/method.md explains it."""
+"""The published methods for rooms, a file for each. docs/method.md says how they are used."""
